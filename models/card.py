@@ -12,6 +12,8 @@ from models.records import Record
 from models.settings import Mode
 from models.statistics.estimate import Estimate
 
+NOT_FOR_PATIENTS = "The model was trained on phantoms, and never scores a real patient."
+
 
 class Range(Record):
     """What the training data held, and the wider bounds past which a prediction is withheld."""

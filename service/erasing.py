@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy.exc import OperationalError
-
 from store import audit, erasure, files
 from store.database import Database, Record, Transaction
 from store.home import Home
@@ -16,11 +14,14 @@ from store.identity import folded
 
 _PATIENCE_S = 600
 _ARRIVING_S = 300
-_DEADLOCK = "40P01"
 
 
 class Busy(Exception):
     """The patient cannot be erased just now."""
+
+
+class _AtWork(Exception):
+    """A worker has the patient."""
 
 
 @dataclass(frozen=True)
@@ -41,23 +42,24 @@ def erase(
     provided: Callable[[Transaction], bool] = lambda _: True,
 ) -> Erased | None:
     """Waits for a worker that has the patient. Returns None if `provided` says no, once nothing more can arrive."""
+
+    def attempt(tx: Transaction) -> Erased | None:
+        if not files.may_delete(tx):
+            raise Busy("A backup, a check, an import or another erasure is running. Erase when it has ended.")
+        # Once the patient is locked, no further study can be moved to it.
+        if erasure.is_at_work(tx, patient.id) or any(
+            erasure.is_at_work(tx, former) for former in erasure.former_owners(tx, patient.id)
+        ):
+            raise _AtWork
+        if not provided(tx):
+            return None
+        audit.record(tx, who, "command line", "change", f"Erased the patient: {why}", patient.id)
+        return _erase(home, tx, patient)
+
     deadline = time.monotonic() + _PATIENCE_S
     while time.monotonic() < deadline:
-        try:
-            with database.transaction() as tx:
-                if not files.may_delete(tx):
-                    raise Busy("A backup, a check, an import or another erasure is running. Erase when it has ended.")
-                # Once the patient is locked, no further study can be moved to it.
-                if not erasure.is_at_work(tx, patient.id) and not any(
-                    erasure.is_at_work(tx, former) for former in erasure.former_owners(tx, patient.id)
-                ):
-                    if not provided(tx):
-                        return None
-                    audit.record(tx, who, "command line", "change", f"Erased the patient: {why}", patient.id)
-                    return _erase(home, tx, patient)
-        except OperationalError as error:
-            if getattr(error.orig, "sqlstate", None) != _DEADLOCK:
-                raise
+        with suppress(_AtWork):
+            return database.despite_deadlock(attempt)
         time.sleep(0.2)
     raise Busy("A worker is still busy with this patient. Erase when it has finished.")
 

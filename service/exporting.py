@@ -12,7 +12,7 @@ from models.statistics.prospective import ProspectiveScore
 from models.tables import write_csv
 from models.tasks import Task
 from store.database import Record, Transaction
-from store.identity import PHANTOM_ISSUER, folded
+from store.identity import folded, is_phantom_issuer
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def real_or_phantoms(patients: Sequence[Record]) -> tuple[Sequence[Record], bool
 
 def scorable(rows: Sequence[Record], *, synthetic: bool) -> list[Record]:
     """Phantoms count towards the record of a synthetic model only."""
-    return [row for row in rows if synthetic or folded(row.issuer) != folded(PHANTOM_ISSUER)]
+    return [row for row in rows if synthetic or not is_phantom_issuer(row.issuer)]
 
 
 def name_of(patient: Record, identified: bool) -> str:

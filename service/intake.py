@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from io import BytesIO
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
-from psycopg.errors import DeadlockDetected
-from sqlalchemy.exc import OperationalError
-
 from store import patients, retrievals
-from store.database import Database
+from store.database import Database, Transaction
 from store.home import Home
 from store.identity import Label
 from workers.dicom.label import label_of
@@ -68,18 +66,13 @@ class Intake:
         while True:
             entries = self._gather(senders)
             try:
-                try:
-                    self._index(entries)
-                except OperationalError as error:
-                    if not isinstance(error.orig, DeadlockDetected):
-                        raise
-                    self._index(entries)  # a deadlock is no reason to refuse a sender
-                finally:
-                    senders = len(entries) + self._entries.qsize()
+                if self._database.despite_deadlock(partial(self._index, entries)):
+                    self.live_arrival.set()
             except Exception as error:
                 for entry in entries:
                     entry.committed.set_exception(error)
             else:
+                senders = len(entries) + self._entries.qsize()
                 for entry in entries:
                     entry.committed.set_result(None)
 
@@ -91,18 +84,18 @@ class Intake:
                 entries.append(self._entries.get(block=len(entries) < senders, timeout=_COMPANY_S))
         return entries
 
-    def _index(self, entries: Sequence[_Entry]) -> None:
-        """The statements run while the disk syncs the files, and the commit follows both."""
-        with self._database.transaction() as tx:
-            awaited = retrievals.awaited(tx, {entry.label.series_uid for entry in entries})
-            groups = defaultdict(list)
-            for entry in entries:
-                arrival = retrieved(entry.arrival) if entry.label.series_uid in awaited else entry.arrival
-                groups[arrival].append((entry.digest, entry.label))
-            gained = [arrival for arrival, objects in groups.items() if patients.file_objects(tx, objects, arrival)]
-            for entry in entries:
-                for sync in entry.syncs:
-                    sync.result()
-                self._archive.path(entry.digest).stat()  # An erasure deletes its patient's files that no row names yet.
-        if any(arrival.live for arrival in gained):
-            self.live_arrival.set()
+    def _index(self, entries: Sequence[_Entry], tx: Transaction) -> bool:
+        """The statements run while the disk syncs the files. Returns whether a patient became due in the live lane."""
+        awaited = retrievals.awaited(tx, {entry.label.series_uid for entry in entries})
+        groups = defaultdict(list)
+        for entry in entries:
+            arrival = retrieved(entry.arrival) if entry.label.series_uid in awaited else entry.arrival
+            groups[arrival].append((entry.digest, entry.label))
+        gained = [arrival for arrival, objects in groups.items() if patients.file_objects(tx, objects, arrival)]
+        for entry in entries:
+            for sync in entry.syncs:
+                sync.result()
+            # An erasure deletes its patient's files that no row names yet. `files.keep_still` would prevent that,
+            # but would make every other patient's sender wait for the erasure.
+            self._archive.path(entry.digest).stat()
+        return any(arrival.live for arrival in gained)

@@ -1,11 +1,12 @@
 """Connections to PostgreSQL. Each process makes its own, after any fork."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from psycopg import Copy
+from psycopg.errors import DeadlockDetected
 from psycopg.types.json import Jsonb
 from sqlalchemy import Connection, NullPool, Row, create_engine, make_url
 from sqlalchemy.exc import InterfaceError, OperationalError, ProgrammingError
@@ -13,10 +14,12 @@ from sqlalchemy.exc import InterfaceError, OperationalError, ProgrammingError
 __all__ = ["OUTAGES", "Database", "Jsonb", "Record", "Transaction"]
 
 Record = Row[*tuple[Any, ...]]
+_T = TypeVar("_T")
 
 OUTAGES = (OperationalError, InterfaceError)
 """What a database that is down, restarting or full raises."""
 
+_DEADLOCKS = 3
 _MIGRATION_LOCK = 0x64656C7461
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -82,6 +85,18 @@ class Database:
     def transaction(self) -> Iterator[Transaction]:
         with self._engine.begin() as connection:
             yield Transaction(connection)
+
+    def despite_deadlock(self, work: Callable[[Transaction], _T]) -> _T:
+        """Runs `work` in a transaction, and again if PostgreSQL ended that to break a deadlock."""
+        for _ in range(_DEADLOCKS):
+            try:
+                with self.transaction() as tx:
+                    return work(tx)
+            except OperationalError as error:
+                if not isinstance(error.orig, DeadlockDetected):
+                    raise
+        with self.transaction() as tx:
+            return work(tx)
 
     def is_up(self) -> bool:
         try:

@@ -10,6 +10,10 @@ def folded(text: str) -> str:
     return "".join(text.split()).casefold()
 
 
+def is_phantom_issuer(issuer: str) -> bool:
+    return folded(issuer) == folded(PHANTOM_ISSUER)
+
+
 @dataclass(frozen=True)
 class Label:
     """What the index needs to know of a DICOM object."""
@@ -38,5 +42,5 @@ def effective_issuer(issuer: str, study_uid: str, seen: Collection[tuple[str, st
     if issuer:
         return issuer
     in_study = {name for name, study in seen if name and study == study_uid}
-    candidates = in_study or {name for name, _ in seen if name not in ("", PHANTOM_ISSUER)}
+    candidates = in_study or {name for name, _ in seen if name and not is_phantom_issuer(name)}
     return min(candidates) if len({folded(name) for name in candidates}) == 1 else ""

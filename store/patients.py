@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from store import jobs
 from store.database import Jsonb, Record, Transaction
-from store.identity import PHANTOM_ISSUER, Label, effective_issuer, folded
+from store.identity import Label, effective_issuer, folded, is_phantom_issuer
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,11 @@ def _study(tx: Transaction, label: Label, arrival: Arrival) -> Record:
 
 def _patient(tx: Transaction, id_key: str, patient_id: str, issuer: str) -> int:
     names = {"id_key": id_key, "issuer_key": folded(issuer)}
+    # Pseudonyms deal the folds, so a phantom's is fixed, and every demo trains the same model.
+    pseudonym = "'P' || left(md5(%(id_key)s), 12)" if is_phantom_issuer(issuer) else "DEFAULT"
     tx.run(
-        """INSERT INTO patients (id_key, issuer_key, patient_id, issuer, pseudonym)
-        VALUES (%(id_key)s, %(issuer_key)s, %(patient_id)s, %(issuer)s,
-            'P' || left(md5(coalesce(%(phantom)s::text, gen_random_uuid()::text)), 12)) ON CONFLICT DO NOTHING""",
-        # Pseudonyms deal the folds, so a phantom's is fixed, and every demo trains the same model.
-        phantom=id_key if folded(issuer) == folded(PHANTOM_ISSUER) else None,
+        f"""INSERT INTO patients (id_key, issuer_key, patient_id, issuer, pseudonym)
+        VALUES (%(id_key)s, %(issuer_key)s, %(patient_id)s, %(issuer)s, {pseudonym}) ON CONFLICT DO NOTHING""",
         patient_id=patient_id,
         issuer=issuer,
         **names,
@@ -150,6 +149,7 @@ def decisions_of(tx: Transaction, patient: int) -> list[Record]:
 
 
 def record_decision(tx: Transaction, patient: int, decision: Mapping[str, object], who: str, why: str) -> int:
+    jobs.request(tx, patient, "report", live=True)  # first, as a worker locks its job and then its patient
     number = tx.value(
         """INSERT INTO decisions (patient, decision, who, why) VALUES (%(patient)s, %(decision)s, %(who)s, %(why)s)
         RETURNING id""",
@@ -158,7 +158,6 @@ def record_decision(tx: Transaction, patient: int, decision: Mapping[str, object
         who=who,
         why=why,
     )
-    jobs.request(tx, patient, "report", live=True)
     return int(number)
 
 

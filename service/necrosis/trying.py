@@ -9,7 +9,7 @@ from models.prediction import Withheld
 from models.tables import column_key
 from store import assessments, registry
 from store.database import Record, Transaction
-from workers.analysis.phantoms import is_phantom_issuer
+from store.identity import is_phantom_issuer
 from workers.assessments.necrosis.assessing import score
 from workers.assessments.necrosis.findings import Findings
 

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import pytest
 from sqlalchemy.exc import DBAPIError
@@ -138,6 +139,41 @@ def test_an_arrival_that_names_the_issuer_waits_for_a_worker_without_a_deadlock(
         assert arrival.result() == {patient}
     with database.transaction() as tx:
         assert patients.get(tx, patient).issuer == "HOSPITAL"
+
+
+def test_a_decision_waits_for_the_job_before_it_locks_the_patient(database):
+    [patient] = arrive(database, "DECIDED", "decided")
+
+    def decide():
+        with database.transaction() as tx:
+            return patients.record_decision(tx, patient, {"kind": "reissue"}, "physicist", "a test")
+
+    with ThreadPoolExecutor(1) as console:
+        with database.transaction() as other:
+            other.run("SELECT FROM jobs WHERE patient = %(id)s FOR UPDATE", id=patient)
+            decided = console.submit(decide)
+            until(lambda: other.value("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+            other.run("SELECT FROM patients WHERE id = %(id)s FOR UPDATE NOWAIT", id=patient)
+        assert decided.result()
+
+
+def test_work_that_lost_a_deadlock_runs_again(database):
+    both_locked, attempts = Barrier(2), []
+
+    def lock(first, second):
+        def work(tx):
+            attempts.append(first)
+            tx.run("SELECT pg_advisory_xact_lock(99, %(key)s)", key=first)
+            if attempts.count(first) == 1:
+                both_locked.wait()
+            tx.run("SELECT pg_advisory_xact_lock(99, %(key)s)", key=second)
+            return first
+
+        return database.despite_deadlock(work)
+
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(lock, (1, 2), (2, 1))) == [1, 2]
+    assert len(attempts) >= 3
 
 
 @pytest.mark.parametrize(("issuer", "follows_from_id"), [(PHANTOM_ISSUER, True), ("HOSPITAL", False), ("", False)])

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from models.card import NOT_FOR_PATIENTS
 from models.model_file import ModelFile
 from models.prediction import Prediction, ResearchScore, Withheld, predict
 from models.pulsar.columns import INTRA, PRE
+from store.identity import is_phantom_issuer
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case
 from workers.analysis.core import Analysis
 from workers.analysis.model_inputs import Pair, feature_column, pair_of
-from workers.analysis.phantoms import NOT_FOR_PATIENTS, is_phantom_issuer
 from workers.analysis.radiomics import Region, head_of
 from workers.analysis.result import Lesion, Observation, TimePoint
 from workers.analysis.scans import key_of

@@ -8,15 +8,16 @@ from models.bevacizumab.calculator import as_input
 from models.bevacizumab.columns import FLAIR, GRADE, INTERVALS, VOLUME, covariate_fault
 from models.bevacizumab.response import agreement
 from models.bevacizumab.score import Score
+from models.card import NOT_FOR_PATIENTS
 from models.model_file import Logistic, ModelFile
 from models.prediction import Prediction, Withheld, predict
 from models.tables import column_key
+from store.identity import is_phantom_issuer
 from workers.analysis.cache import Cache, fingerprint
 from workers.analysis.case import Case
 from workers.analysis.core import Analysis
 from workers.analysis.decisions import BevacizumabCourse, SetOutcome
 from workers.analysis.drafts import filed_under
-from workers.analysis.phantoms import NOT_FOR_PATIENTS, is_phantom_issuer
 from workers.analysis.predicting import CONTOURS, Predictor
 from workers.assessments.bevacizumab.findings import Findings, Necrosis
 from workers.assessments.bevacizumab.lesions import find

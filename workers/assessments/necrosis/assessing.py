@@ -4,16 +4,17 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from models.card import NOT_FOR_PATIENTS
 from models.necrosis.model_file import NetworkFile
 from models.necrosis.risk import Risk, predict
 from models.necrosis.variables import NECROSIS
 from models.prediction import Withheld
+from store.identity import is_phantom_issuer
 from workers.analysis.cache import Cache, fingerprint
 from workers.analysis.case import Case, Run
 from workers.analysis.core import Analysis
 from workers.analysis.decisions import NecrosisOutcome, UseLabelMap
 from workers.analysis.drafts import filed_under
-from workers.analysis.phantoms import NOT_FOR_PATIENTS, is_phantom_issuer
 from workers.analysis.treatment import CONVENTIONAL_FRACTIONS
 from workers.anatomy.measuring import measure_factors
 from workers.assessments.necrosis.clinical import clinical_variables, outcome_of

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import date
 
+from store.identity import is_phantom_issuer
 from workers.analysis.drafts import Draft
-from workers.analysis.phantoms import is_phantom_issuer
 from workers.reports import wording
 from workers.reports.changes import changes
 from workers.reports.documents import Cover, cover_of, study_of
