@@ -33,7 +33,7 @@ from models.pulsar.columns import (
     SEQUENCE,
     VOLUMES,
 )
-from models.pulsar.settings import THRESHOLD
+from models.pulsar.settings import THRESHOLD, did_not_shrink
 from models.tables import Table, column_key
 
 _FEATURE = re.compile(rf"((?:paper__)?(?:{'|'.join(MEASURED_BLOCKS)})__)(.+)", re.IGNORECASE)
@@ -69,10 +69,9 @@ class Cohort:
         """The relative change in volume at follow-up."""
         return self.columns[FOLLOW_UP] / self.columns[PRE] - 1
 
-    @property
+    @cached_property
     def events(self) -> Flags:
-        """Did not shrink. Rounding keeps a lesion at exactly the threshold from falling under it."""
-        return np.round(self.change + 1, 12) >= self.threshold
+        return np.array([did_not_shrink(ratio, self.threshold) for ratio in (self.change + 1).tolist()], dtype=bool)
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Lesions by columns."""

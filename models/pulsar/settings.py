@@ -7,6 +7,11 @@ from models.settings import RunSettings
 THRESHOLD = 0.8
 
 
+def did_not_shrink(ratio: float, threshold: float = THRESHOLD) -> bool:
+    """`ratio` is the follow-up volume over the first. Rounding keeps one at exactly the threshold from missing it."""
+    return bool(round(ratio, 12) >= threshold)
+
+
 class Settings(RunSettings):
     paper_repeats: int = Field(50, ge=1, le=200)
     threshold: float = Field(THRESHOLD, gt=0, le=1)

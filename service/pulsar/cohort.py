@@ -12,7 +12,7 @@ import numpy as np
 
 from models.model_file import Logistic, ModelFile
 from models.pulsar.columns import ACQUISITION, FOLLOW_UP, FOLLOW_UP_DAYS, MEASURED_BLOCKS, PAPER, REQUIRED, SEQUENCE
-from models.pulsar.settings import THRESHOLD
+from models.pulsar.settings import THRESHOLD, did_not_shrink
 from models.pulsar.signature import COLUMNS as SIGNATURE_COLUMNS
 from models.statistics.prospective import ProspectiveScore, prospective_score
 from service.exporting import Exported, name_of, real_or_phantoms, scorable, trained_on, write_table
@@ -150,7 +150,7 @@ def prospective(tx: Transaction, model: ModelFile) -> ProspectiveScore:
     threshold = model.card.settings.get("threshold", THRESHOLD)
     return prospective_score(
         [one.content[given] for one in scored],
-        [round(one.outcome_ratio, 12) >= threshold for one in scored],
+        [did_not_shrink(one.outcome_ratio, threshold) for one in scored],
         [one.pseudonym for one in scored],
         trained_on(model.card.training_patients, scored),
         probabilities=given == "probability",

@@ -78,8 +78,7 @@ def in_cohort(tallies: list[Tally]) -> tuple[list[Tally], Counter[str]]:
 def _tally(patient: Record) -> Tally:
     cohort = cohort_among([patient])
     courses = (
-        # Rounded as in training, for a lesion at exactly the threshold.
-        Course(one.lesion_id, (one.pair.intra.volume_mm3 or 0) / pre, round((one.outcome.volume_mm3 or 0) / pre, 12))
+        Course(one.lesion_id, (one.pair.intra.volume_mm3 or 0) / pre, (one.outcome.volume_mm3 or 0) / pre)
         for one in cohort.members
         if (pre := one.pair.pre.volume_mm3)
     )

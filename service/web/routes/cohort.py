@@ -12,7 +12,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 
 from models import lesions as needs
-from models.pulsar.settings import THRESHOLD
+from models.pulsar.settings import THRESHOLD, did_not_shrink
 from models.tasks import Task
 from service import outcomes
 from service.exporting import cohort_of
@@ -51,8 +51,8 @@ def cohort(caller: Viewer, request: Request) -> Json:
     with caller.audited("view", "Viewed the cohort") as tx:
         everyone = request.app.state.tallies.current(tx)
     (tallies, exclusions), due = in_cohort(everyone), _due(everyone)
-    stayed = [tally.patient for tally in tallies for one in tally.courses if one.outcome_ratio >= THRESHOLD]
-    shrank = [tally.patient for tally in tallies for one in tally.courses if one.outcome_ratio < THRESHOLD]
+    stayed = [tally.patient for tally in tallies for one in tally.courses if did_not_shrink(one.outcome_ratio)]
+    shrank = [tally.patient for tally in tallies for one in tally.courses if not did_not_shrink(one.outcome_ratio)]
     counts = (
         ("Lesions with an outcome", len(stayed) + len(shrank), needs.MIN_LESIONS),
         ("Lesions that shrank", len(shrank), needs.MIN_LESIONS_PER_OUTCOME),
