@@ -58,9 +58,11 @@ def feature_keys_of(tx: Transaction, patient: int) -> set[str]:
     return {row.key for row in tx.rows("SELECT key FROM feature_sets WHERE patient = %(patient)s", patient=patient)}
 
 
-def feature_sets_of(tx: Transaction, patient: int, keys: Collection[str]) -> list[Record]:
+def feature_sets_of(tx: Transaction, patient: int, keys: Collection[str], *, perturbed: bool = False) -> list[Record]:
+    """The values under perturbed contours are most of a set's size, so they come only when asked for."""
     return tx.rows(
-        "SELECT * FROM feature_sets WHERE patient = %(patient)s AND key = ANY(%(keys)s)",
+        f"""SELECT key, profile, profile_hash, names, vals, absent{", perturbed" * perturbed}
+        FROM feature_sets WHERE patient = %(patient)s AND key = ANY(%(keys)s)""",
         patient=patient,
         keys=list(keys),
     )

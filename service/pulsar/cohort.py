@@ -89,7 +89,8 @@ def rows(
     """A row for each member. `perturbed` gains each block's values under perturbed contours."""
     for member in cohort.members:
         blocks = {block: key for block, key in member.pair.blocks.items() if key}
-        stored = {(s.key, s.profile): s for s in results.feature_sets_of(tx, member.patient.id, blocks.values())}
+        sets = results.feature_sets_of(tx, member.patient.id, blocks.values(), perturbed=perturbed is not None)
+        stored = {(one.key, one.profile): one for one in sets}
         current = {place: s for place, s in stored.items() if s.profile_hash == PROFILES[s.profile].hash}
         if any((key, name) not in current for key in blocks.values() for name in (profile, "paper")):
             cohort.exclusions[

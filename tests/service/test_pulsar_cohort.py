@@ -24,7 +24,7 @@ def site(monkeypatch):
     members = [Stub(patient=Stub(id=n, pseudonym=f"p{n}"), lesion_id="L1", pair=pair) for n in range(20)]
     found = cohort.Cohort(False, [cohort.Member(**vars(one), outcome=Stub(volume_mm3=0, date=None)) for one in members])
 
-    def feature_sets_of(tx, patient, keys):
+    def feature_sets_of(tx, patient, keys, perturbed):
         return [
             Stub(key=key, profile=name, profile_hash=made, names=FEATURES, vals=random.random(len(FEATURES)))
             for key in keys
