@@ -1,7 +1,7 @@
 """A site of any size, made by copying the rows of three phantom patients who went through the service.
 
 One has outcomes, one awaits them, and one is on hold. They become 78%, 20% and 2% of the site, with 2% queued and 20
-audit entries each.
+audit entries each. A copy's hold has an id of its own, as `resolve` refuses one that patients share.
 """
 
 import os
@@ -32,7 +32,7 @@ INSERT INTO patients (id, id_key, issuer_key, patient_id, issuer) OVERRIDING SYS
     SELECT c.id, 'copy' || c.id, issuer_key, 'COPY' || c.id, issuer FROM copies c JOIN patients p ON p.id = original;
 WITH added AS (
     INSERT INTO analyses (patient, format, release, result, has_holds)
-    SELECT c.id, format, release, result, has_holds
+    SELECT c.id, format, release, jsonb_set(result, '{{holds,0,id}}', to_jsonb('copy' || c.id)), has_holds
     FROM copies c JOIN patients p ON p.id = original JOIN analyses a ON a.id = p.analysis RETURNING id, patient)
 UPDATE patients p SET analysis = added.id FROM added WHERE p.id = added.patient;
 WITH issued AS (
