@@ -20,6 +20,7 @@ _FONTS = {
 }
 """In order of preference, each with its distribution and file. The system's fonts are never used."""
 _REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+_LARGE_CHARACTERS = 2**20
 
 
 def typeset(content: Mapping[str, object], template: Path) -> bytes:
@@ -28,7 +29,16 @@ def typeset(content: Mapping[str, object], template: Path) -> bytes:
     unprintable = {ord(c): _code_point(c) for c in set(data) if not _is_printable(c)}
     printable = re.sub(r"\\(u[0-9a-f]{4}|.)", _without_control, data.translate(unprintable) if unprintable else data)
     inputs = {"content": printable, "settings": json.dumps({"fonts": list(_FONTS), "substituted": printable != data})}
-    return typst.compile(template, font_paths=_fonts(), sys_inputs=inputs, pdf_tags=False)
+    pdf = typst.compile(template, font_paths=_fonts(), sys_inputs=inputs, pdf_tags=False)
+    if len(data) > _LARGE_CHARACTERS:
+        _forget()
+    return pdf
+
+
+def _forget() -> None:
+    """Typst keeps the work of its last ten documents, up to 250 MB each, and has no call that frees it."""
+    for _ in range(11):
+        typst.compile(b"", font_paths=_fonts())
 
 
 def _code_point(character: str) -> str:
