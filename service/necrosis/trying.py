@@ -10,7 +10,6 @@ from models.tables import column_key
 from store import assessments, registry
 from store.database import Record, Transaction
 from store.identity import is_phantom_issuer
-from workers.assessments.necrosis.assessing import score
 from workers.assessments.necrosis.findings import Findings
 
 
@@ -42,4 +41,6 @@ def evidence_with(findings: Findings, changes: Mapping[str, str]) -> dict[str, o
 
 
 def score_for(model: NetworkFile, patient: Record, evidence: Mapping[str, object]) -> Risk | Withheld:
+    from workers.assessments.necrosis.assessing import score  # showing a stored risk needs none of the analysis
+
     return score(model, evidence, is_phantom=is_phantom_issuer(patient.issuer))
