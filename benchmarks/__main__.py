@@ -4,8 +4,10 @@ make benchmarks [NAMES="report dvh"]
 """
 
 import os
+import platform
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 DATA = os.environ.get("DELTAOMICS_TEST_DATA", "")
@@ -30,11 +32,14 @@ def main(*names: str) -> None:
     known, failed = commands(), []
     if unknown := set(names) - set(known):
         sys.exit(f"There is no benchmark {min(unknown)}. There are: {', '.join(known)}.")
+    print(f"Python {platform.python_version()}, {os.cpu_count()} cores")
     for name in names or known:
         for arguments in known[name]:
             print(f"\n## {' '.join([name, *arguments])}\n", flush=True)
+            started = time.perf_counter()
             if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments]).returncode:
                 failed.append(name)
+            print(f"\nIt took {time.perf_counter() - started:.0f} s.")
     sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)
 
 
