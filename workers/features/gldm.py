@@ -36,12 +36,12 @@ def features(levels: GreyLevels, wanted: Collection[str]) -> dict[str, float]:
 @kernel
 def _count_dependences(box: Levels, voxels: Positions, steps: Positions, levels: int) -> Counts:
     first, stop = np.int64(voxels[0]), np.int64(voxels[-1]) + 1
-    dependents = np.zeros(box.size, dtype=np.uint8)
+    dependents = np.zeros(box.size, dtype=np.uint16)
     here, counts = box[first:stop], dependents[first:stop]
     for step in steps:
         behind, ahead = box[first - step :], box[first + step :]
         for n in range(here.size):
-            counts[n] += np.uint8(here[n] == behind[n]) + np.uint8(here[n] == ahead[n])
+            counts[n] += np.uint16(here[n] == behind[n]) + np.uint16(here[n] == ahead[n])
     matrix = np.zeros((1, 27, levels + 1), dtype=np.uint32)
     for voxel in voxels:
         matrix[0, dependents[voxel], box[voxel]] += 1

@@ -41,15 +41,9 @@ def features(levels: GreyLevels, wanted: Collection[str]) -> dict[str, float]:
 @kernel
 def _count_runs(box: Levels, alike: NDArray[np.uint16], voxels: Positions, steps: Positions, runs: Counts) -> int:
     """Fill runs[direction, length - 1, level], and return the longest length."""
-    behind = np.zeros(box.size, dtype=np.uint16)
+    _count_places(box, alike, voxels, steps, runs)
     longest = 0
-    for direction, step in enumerate(steps):
-        matrix = runs[direction]
-        # Counting the nth voxel of each run gives the runs of length n or more, with no branch on where runs end.
-        for voxel in voxels:
-            place = np.uint16((behind[voxel - step] + 1) * ((alike[voxel] >> direction) & 1))
-            behind[voxel] = place
-            matrix[place, box[voxel]] += 1
+    for matrix in runs:
         for row in range(len(matrix) - 1):
             longer = 0
             for level in range(matrix.shape[1]):
@@ -59,3 +53,18 @@ def _count_runs(box: Levels, alike: NDArray[np.uint16], voxels: Positions, steps
                 longest = max(longest, row + 1)
                 break
     return longest
+
+
+@kernel
+def _count_places(box: Levels, alike: NDArray[np.uint16], voxels: Positions, steps: Positions, runs: Counts) -> None:
+    """Counting the nth voxel of each run gives the runs of length n or more, with no branch on where runs end."""
+    recent = 2 ** int(np.log2(steps.max()) + 1)  # a ring of the last voxels, which reaches back the longest step
+    places, ring = np.zeros((recent, 16), dtype=np.uint16), np.uint64(recent - 1)
+    cells, lengths, levels = runs.ravel(), np.uint64(runs.shape[1]), np.uint64(runs.shape[2])
+    for voxel in voxels:
+        level, continued = box[voxel], alike[voxel]
+        for direction in range(13):
+            before = places[(voxel - steps[direction]) & ring, direction]
+            place = np.uint16((before + 1) * ((continued >> direction) & 1))
+            places[voxel & ring, direction] = place
+            cells[(np.uint64(direction) * lengths + place) * levels + level] += 1
