@@ -99,13 +99,20 @@ def timed(client: httpx.Client, address: str, body: object = None) -> str:
     return f"{median(waits_ms):,.0f} (CPU {cpu_ms:,.0f}{f', first {first_ms:,.0f}' * is_slow_at_first})"
 
 
+def until_cohort_read_ms(client: httpx.Client) -> float:
+    return 1000 * client.get("/api/cohort").raise_for_status().elapsed.total_seconds()
+
+
 def measure(home: Home, database: Database, patients: int, only: str = "") -> dict[str, str]:
     with database.transaction() as tx:
         grow(tx, patients)
         token, routes = accounts.new_token(tx, "benchmark", "benchmark", 1)[1], addresses(home, database, tx)
     with console(home, token, "after_review") as client:
-        searches = {"Queue, with every report to review": timed(client, "/")}
+        searches = {"Reading the cohort, as the console starts": f"{until_cohort_read_ms(client):,.0f}"}
+        searches["Queue, with every report to review"] = timed(client, "/")
     with console(home, token) as client:
+        searches["Queue, while the cohort is being read"] = timed(client, "/")
+        until_cohort_read_ms(client)
         searches |= {f"Queue, {name}": timed(client, "/", body) for name, body in _SEARCHES.items()}
         return searches | {f"`{path}`": timed(client, own) for path, own in routes.items() if re.search(only, path)}
 
