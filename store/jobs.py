@@ -147,7 +147,7 @@ def unfinished(tx: Transaction, patients: Collection[int]) -> int:
     return int(
         tx.value(
             """SELECT count(DISTINCT patient) FROM jobs
-            WHERE patient = ANY(%(ids)s) AND wanted <> done AND failure IS NULL""",
+            WHERE patient = ANY(%(ids)s) AND wanted <> done AND failure IS NULL AND due_at <= clock_timestamp()""",
             ids=list(patients),
         )
     )

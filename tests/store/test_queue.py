@@ -157,6 +157,18 @@ def test_a_decision_waits_for_the_job_before_it_locks_the_patient(database):
         assert decided.result()
 
 
+def test_work_that_is_put_off_keeps_no_command_waiting(database):
+    [patient] = arrive(database, "STRAGGLER", "straggler")
+    job = claim(database, "straggler")
+    with database.transaction() as tx:
+        assert jobs.unfinished(tx, [patient]) == 1
+        jobs.finish(tx, job)
+        jobs.request(tx, patient, "report", live=False, delay_s=3600)
+        assert jobs.unfinished(tx, [patient]) == 0
+        jobs.request(tx, patient, "report", live=False)
+        assert jobs.unfinished(tx, [patient]) == 1
+
+
 def test_work_that_lost_a_deadlock_runs_again(database):
     both_locked, attempts = Barrier(2), []
 
