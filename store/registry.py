@@ -78,11 +78,11 @@ def scored_forecasts(tx: Transaction, model_id: str) -> list[Record]:
         JOIN patients p ON p.id = f.patient
         JOIN current_lesions l ON (l.patient, l.label) = (f.patient, f.label),
             jsonb_to_recordset(l.observations)
-                AS o(time_point text, role text, episode integer, volume_mm3 float8, volume_ratio float8),
-            jsonb_to_recordset(l.outcomes) AS c(episode integer, volume_mm3 float8, excluded text)
+                AS o(time_point text, date date, role text, episode integer, volume_mm3 float8, volume_ratio float8),
+            jsonb_to_recordset(l.outcomes) AS c(episode integer, date date, volume_mm3 float8, excluded text)
         WHERE o.time_point = f.time_point AND c.episode = o.episode
             AND f.model = %(id)s AND f.before_outcome AND o.role = 'intra' AND o.volume_ratio IS NOT NULL
-            AND c.volume_mm3 IS NOT NULL AND c.excluded IS NULL
+            AND c.volume_mm3 IS NOT NULL AND c.excluded IS NULL AND c.date > o.date
         ORDER BY f.patient, f.label, o.episode, f.id DESC""",
         id=model_id,
     )

@@ -93,7 +93,8 @@ def read_cohort(path: Path, threshold: float = THRESHOLD) -> Cohort:
     volumes, meta_values, feature_values = np.split(
         table.numbers([*VOLUMES, *meta, *features]), [len(VOLUMES), len(VOLUMES) + len(meta)], axis=1
     )
-    rows, left_out = _usable_rows(table, volumes, feature_values)
+    days = meta_values[:, -1] if FOLLOW_UP_DAYS in meta else np.full(len(table), np.nan)
+    rows, left_out = _usable_rows(table, volumes, feature_values, days)
     kept_features, column_notes = usable_columns(features, feature_values[rows])
 
     notes = left_out_notes(table, left_out)
@@ -122,7 +123,7 @@ def read_cohort(path: Path, threshold: float = THRESHOLD) -> Cohort:
     return cohort
 
 
-def _usable_rows(table: Table, volumes: Floats, features: Floats) -> tuple[list[int], LeftOut]:
+def _usable_rows(table: Table, volumes: Floats, features: Floats, follow_up_days: Floats) -> tuple[list[int], LeftOut]:
     for row, position in np.argwhere(volumes < 0):
         raise table.error(row, VOLUMES[position], "a volume cannot be negative. Leave it blank if it is unknown.")
 
@@ -131,6 +132,8 @@ def _usable_rows(table: Table, volumes: Floats, features: Floats) -> tuple[list[
             return "no follow-up volume"
         if not volumes[row, 0] > 0 or np.isnan(volumes[row, 1]):
             return "no pre-treatment or intra-treatment volume"
+        if follow_up_days[row] <= 0:
+            return "a follow-up that is not after the intra-treatment scan"
         return None
 
     return distinct_rows(table, volumes, features, fault)

@@ -24,6 +24,8 @@ def outcome(
     """`sightings` are all of the lesion's: the scan that starts a salvage episode may also end the one before."""
     treated_on = episode.treatments[-1].day
     first, last = (treated_on + timedelta(n) for n in (schedule.outcome_from_days, schedule.outcome_until_days))
+    if intra := episode.intra:  # without the second dose, the window would open before the scan that predicts it
+        first = max(first, intra.day + timedelta(1))
     refs = [ref for sighting in episode.roles for ref in sighting.refs]
     found = Outcome(episode.number, (episode.pre.refs or refs)[0], "open", (first, last))
 
@@ -46,7 +48,6 @@ def outcome(
     until = found.date or last
     during = [sighting for sighting in sightings if episode.pre.day <= sighting.day <= until]
     events = [event for event, day in _events(track, decisions) if episode.pre.day <= day <= until]
-    intra = episode.intra
     reasons = {
         f"{events[0].replace('_', ' ')} before the outcome scan" if events else "": bool(events),
         "resection cavity": any(sighting.cavity for sighting in during),

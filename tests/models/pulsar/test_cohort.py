@@ -47,6 +47,13 @@ def test_duplicates_and_lesions_without_an_outcome_are_left_out_by_row(table, sa
     }
 
 
+def test_a_follow_up_must_come_after_the_scan_that_predicts_it(table, saved):
+    table["meta__followup_days"] = [-12, 0, np.nan, *[1] * (len(table) - 3)]
+    cohort = read_cohort(saved(table))
+    assert len(cohort) == len(table) - 2
+    assert cohort.notes == ("Left out, a follow-up that is not after the intra-treatment scan: rows 2, 3.",)
+
+
 def test_constant_sparse_and_missing_values_are_reported(table, saved):
     table["mr1__f000"] = 3.0
     table.loc[:30, "mr1__f001"] = np.nan

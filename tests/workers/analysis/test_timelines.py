@@ -126,6 +126,14 @@ def test_an_outcome_can_be_entered(patient, fields, state, excluded):
     assert (found.state, found.volume_mm3, found.excluded) == (state, fields.get("volume_mm3"), excluded)
 
 
+@pytest.mark.parametrize(("days", "is_usable"), [(25, False), (30, False), (31, True)])
+def test_without_the_second_dose_an_outcome_must_still_follow_the_adaptation_scan(patient, days, is_usable):
+    person = patient(treated(0, 3), contoured(30))
+    found = outcome(person.decide("outcome", roi=ref(drawn(30)), date=day(days), volume_mm3=120).analyse())
+    assert found.window == (day(31), day(120))
+    assert found.excluded == (None if is_usable else "outcome outside its window")
+
+
 def test_the_adaptation_scan_is_not_offered_as_the_outcome(patient):
     found = outcome(patient(treated(0, 3), contoured(30)).analyse())
     assert (found.state, found.scans_to_check) == ("open", ())
