@@ -14,8 +14,9 @@ _NAMES_ONE = """EXISTS (SELECT FROM jsonb_path_query({}, 'strict $.** ? (@.type(
 
 def is_at_work(tx: Transaction, patient: int) -> bool:
     """Whether a worker has the patient. If not, none can take it, nor anything be added, until the transaction ends."""
-    tx.run("SELECT FROM patients WHERE id = %(id)s FOR UPDATE", id=patient)
     sql = "SELECT lease IS NOT NULL AND lease_until >= now() FROM jobs WHERE patient = %(id)s FOR UPDATE"
+    tx.run(sql, id=patient)  # jobs before the patient, as everywhere, and again for one that was added in between
+    tx.run("SELECT FROM patients WHERE id = %(id)s FOR UPDATE", id=patient)
     return any(running for (running,) in tx.rows(sql, id=patient))
 
 
