@@ -38,7 +38,7 @@ def unusable(model: Model) -> str | None:
 
     task: Any = model.card.task
     if task not in get_args(Task) or isinstance(model, NetworkFile) != (task == "necrosis"):
-        return f"This is a model of {task}. A site runs models from `train` of: {', '.join(get_args(Task))}."
+        return f"This model is for study only. A site runs those of `train` {', '.join(get_args(Task))}."
     if task != "necrosis" and model.card.profile is None and any("__" in column for column in model.inputs):
         return _NO_PROFILE
     return predicting.unusable(cast(ModelFile, model)) if task == "pulsar" else assessor(task).unusable(model)

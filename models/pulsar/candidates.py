@@ -126,7 +126,7 @@ def candidates(cohort: Cohort, seed: int) -> tuple[dict[str, Candidate], list[st
         found.append(replace(baseline, name="elastic_net", variables=volumes + stable, estimator=estimator))
     if cohort.provenance.icc:
         notes.append(
-            f"Kept from the elastic net as unstable under contour perturbation (ICC below {MIN_ICC}): "
+            f"Left out of the elastic net as unstable under contour perturbation (ICC below {MIN_ICC}): "
             f"{len(timely) - len(stable):,} of {len(timely):,} features."
         )
     elif timely:
