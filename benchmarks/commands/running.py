@@ -6,11 +6,7 @@ the memory does not.
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from threading import Thread
 
 from benchmarks.commands.timing import Cost, Row, timed
 from benchmarks.large_site import SPACING_MM
@@ -19,27 +15,10 @@ from service.phantom.patient import course
 from service.plurals import counted
 from tests.system.network import Orthanc, only_loopback
 from tests.system.sites import Site
+from tests.system.webhooks import webhook
 
 SEEDS = range(1), range(1, 6)
 _NO_LARGE_INPUT = "", "", ""
-
-
-class _Webhook(BaseHTTPRequestHandler):
-    def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.send_response_only(HTTPStatus.NO_CONTENT)
-        self.end_headers()
-
-
-@contextmanager
-def webhook() -> Iterator[str]:
-    """The address of a server that takes every alert."""
-    with HTTPServer(("127.0.0.1", 0), _Webhook) as server:
-        Thread(target=server.serve_forever).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/"
-        finally:
-            server.shutdown()
 
 
 def retrieve(site: Site, pacs: Orthanc, seeds: range) -> Row:
@@ -74,9 +53,9 @@ def against(site: Site) -> Iterator[Row]:
 
 
 def rows(folder: Path) -> Iterator[Row]:
-    with only_loopback(), webhook() as address:
+    with only_loopback(), webhook() as hook:
         started = time.perf_counter()
-        with Site(folder, f'[alerts]\nwebhook = "{address}"') as site:
+        with Site(folder, f"[alerts]\n{hook.settings}") as site:
             ready = time.perf_counter() - started, max(one.memory_info().rss for one in site.processes()) >> 20
             yield "serve, until it listens", "A new home", *ready, *_NO_LARGE_INPUT
             yield from against(site)

@@ -1,13 +1,10 @@
 """Alerts, to a real web server and a real mail server on loopback."""
 
-import json
 import ssl
 import subprocess
-import threading
 from collections import namedtuple
 from contextlib import contextmanager
 from email import message_from_bytes, policy
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -18,35 +15,10 @@ from service.health import Health
 from service.processes import free_port
 from store.home import Home
 from tests.system.sites import run
+from tests.system.webhooks import webhook
 
 Trouble = namedtuple("Trouble", "patient kind code id")
 STALL = "Work is queued and no worker takes it."
-
-
-@contextmanager
-def webhook():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if server.status == 200:
-                server.bodies.append(body)
-            self.send_response(server.status)
-            self.send_header("Location", "/")
-            self.end_headers()
-
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.status, server.bodies = 200, []
-        server.settings = f'webhook = "http://127.0.0.1:{server.server_port}/hook-secret"\n'
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 @contextmanager
