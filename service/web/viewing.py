@@ -16,11 +16,11 @@ from workers.analysis.case import Case, Run
 from workers.analysis.core import Analysis, analyse
 from workers.analysis.decisions import roi_ref
 from workers.analysis.dose_gathering import gather
-from workers.analysis.exams import exams_of
-from workers.analysis.inventory import Inventory, take_inventory
-from workers.analysis.scans import Scans
 from workers.analysis.treatment import Delivery
-from workers.analysis.visits import Visit, assemble
+from workers.analysis.visits.assembly import Visit, assemble
+from workers.analysis.visits.exams import exams_of
+from workers.analysis.visits.inventory import Inventory, take_inventory
+from workers.analysis.visits.scans import Scans
 from workers.dicom.series import Stack, load
 from workers.imaging.polygons import BadContours
 from workers.imaging.rigid import IDENTITY, inverse

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from workers.analysis.tracks import Sighting
+from workers.analysis.lesions.tracking import Sighting
 from workers.analysis.treatment import Delivery, Review
 from workers.dicom.plans import Plan
 

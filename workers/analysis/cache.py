@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, TypeVar, cast
 
-ALGORITHM_VERSION = "2"
+ALGORITHM_VERSION = "3"
 """Raised by any change that can alter a measurement. Reports state it."""
 
 RELEASE = version("deltaomics")
@@ -51,7 +51,7 @@ class Cache:
 
     def _load(self, name: str) -> bool:
         if self._folder:
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
+            with suppress(OSError, EOFError, pickle.UnpicklingError, ImportError, AttributeError):
                 self._memory[name] = pickle.loads((self._folder / name).read_bytes())
                 os.utime(self._folder / name)
         return name in self._memory

@@ -8,19 +8,19 @@ from workers.analysis.cache import Cache
 from workers.analysis.case import Case, Identity, Run
 from workers.analysis.dose_gathering import gather
 from workers.analysis.drafts import Draft, drafts, withdrawals
-from workers.analysis.exams import Pending, exams_of
-from workers.analysis.identities import identify, with_retired
-from workers.analysis.inventory import take_inventory
+from workers.analysis.lesions.labels import identify, with_retired
+from workers.analysis.lesions.tracking import Sighting, Track
 from workers.analysis.observations import Measurement, observe
 from workers.analysis.plan_doses import VisitDoses, strays_of
 from workers.analysis.radiomics import Region
 from workers.analysis.result import Lesion, Result
-from workers.analysis.scans import Scans
 from workers.analysis.stages import Stage, advance, has_sum
 from workers.analysis.story import Story, missing_days
 from workers.analysis.strays import Stray
-from workers.analysis.tracks import Sighting, Track
-from workers.analysis.visits import NotReady, Visit, assemble
+from workers.analysis.visits.assembly import NotReady, Visit, assemble
+from workers.analysis.visits.exams import Pending, exams_of
+from workers.analysis.visits.inventory import take_inventory
+from workers.analysis.visits.scans import Scans
 
 DOSE_BYTES_KEPT = 400 * 2**20
 

@@ -7,14 +7,14 @@ from workers.analysis.bare_plans import is_copy, left_without_dose
 from workers.analysis.case import Run
 from workers.analysis.dose_checks import is_credible
 from workers.analysis.holds import Code, choice
+from workers.analysis.lesions.episodes import courses_before
+from workers.analysis.lesions.tracking import Course, Sighting, Track
 from workers.analysis.plan_doses import BarePlan, VisitDoses, is_dose_awaited
 from workers.analysis.rival_plans import is_another_course, without_copies, without_rivals
 from workers.analysis.strays import Stray
 from workers.analysis.targets import judge, prescriptions
-from workers.analysis.timeline import courses_before
-from workers.analysis.tracks import Course, Sighting, Track
 from workers.analysis.treatment import CONVENTIONAL_FRACTIONS, Delivery, Review, Treatment
-from workers.analysis.visits import Visit
+from workers.analysis.visits.assembly import Visit
 
 
 def treat(

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from workers.analysis.case import Run
 from workers.analysis.decisions import UseDose
 from workers.analysis.holds import Choice, Code, choice, ignoring
-from workers.analysis.inventory import Inventory
 from workers.analysis.plan_doses import INCOMPLETE, PlanDose, Source
-from workers.analysis.visits import Visit, is_same_person
+from workers.analysis.visits.assembly import Visit, is_same_person
+from workers.analysis.visits.inventory import Inventory
 from workers.dicom.doses import Dose
 from workers.dicom.plans import Plan
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from workers.analysis.holds import Code, choice
-from workers.analysis.tracks import Sighting
+from workers.analysis.lesions.tracking import Sighting
 from workers.analysis.treatment import Delivery, Review
 
 

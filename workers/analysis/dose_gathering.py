@@ -9,12 +9,12 @@ from pydicom.uid import RTDoseStorage, RTStructureSetStorage
 from workers.analysis.case import Run
 from workers.analysis.decisions import UseDose
 from workers.analysis.dose_assembly import assemble
-from workers.analysis.exams import Pending
 from workers.analysis.holds import Code, ignoring
-from workers.analysis.inventory import Inventory, Read
 from workers.analysis.plan_doses import INCOMPLETE, UNPLACED, BarePlan, Source, VisitDoses, is_dose_awaited
 from workers.analysis.strays import SAME_VISIT_DAYS, Stray
-from workers.analysis.visits import Visit
+from workers.analysis.visits.assembly import Visit
+from workers.analysis.visits.exams import Pending
+from workers.analysis.visits.inventory import Inventory, Read
 from workers.dicom.doses import Dose
 from workers.dicom.objects import Instance
 from workers.dicom.plans import Plan

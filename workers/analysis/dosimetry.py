@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from workers.analysis.cache import Cache
+from workers.analysis.lesions.tracking import Sighting
 from workers.analysis.result import Cumulative, Dosimetry
-from workers.analysis.tracks import Sighting
 from workers.analysis.treatment import Delivery, Treatment
 from workers.imaging.dose import best_known
 from workers.imaging.dvh import Dvh, eqd2_gy, extreme_points, histogram

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from workers.analysis.cache import fingerprint
 from workers.analysis.case import Case, IssuedReport, Pins, Run
 from workers.analysis.decisions import Decision, Decisions, Event, MoveStudy, Reissue, SetOutcome
-from workers.analysis.exams import Pending
 from workers.analysis.holds import Hold
 from workers.analysis.plan_doses import strays_of
 from workers.analysis.result import Lesion, TimePoint
 from workers.analysis.stages import Stage, has_sum
 from workers.analysis.story import Story, earlier_pending
 from workers.analysis.strays import Stray
+from workers.analysis.visits.exams import Pending
 from workers.dicom.objects import Instance
 from workers.dicom.series import Stack
 from workers.imaging.shape import Solid

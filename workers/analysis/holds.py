@@ -24,6 +24,8 @@ class Code(StrEnum):
     """Two scans do not line up: perhaps another person's head."""
     NO_LESIONS = "no_lesions"
     """No ROI is known to be a lesion."""
+    UNCERTAIN_ROI = "uncertain_roi"
+    """The evidence on whether an ROI is a lesion conflicts, or there is none."""
     BAD_CONTOURS = "bad_contours"
     """A lesion's contours enclose no definite volume."""
     OUTSIDE_IMAGE = "outside_image"

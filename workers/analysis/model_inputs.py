@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from models.pulsar.columns import INTRA, PAPER, PRE, SEQUENCE
 from workers.analysis.result import Lesion, Observation, TimePoint
-from workers.analysis.sequences import weighting
+from workers.analysis.visits.mr_sequences import weighting
 
 _TECHNIQUES = {"GR": "gradient echo", "GRADIENT": "gradient echo", "SE": "spin echo", "SPIN": "spin echo"}
 

@@ -10,13 +10,13 @@ from scipy import ndimage
 from workers.analysis.case import Identity, Run
 from workers.analysis.decisions import Kind
 from workers.analysis.dosimetry import cumulative, dosimetry, own_delivery
+from workers.analysis.lesions.episodes import Episode
+from workers.analysis.lesions.roi_names import Claim
+from workers.analysis.lesions.tracking import Sighting, Track
 from workers.analysis.radiomics import Region
 from workers.analysis.result import Observation
-from workers.analysis.roi_names import Claim
-from workers.analysis.timeline import Episode
-from workers.analysis.tracks import Sighting, Track
 from workers.analysis.treatment import Treatment
-from workers.analysis.visits import Visit
+from workers.analysis.visits.assembly import Visit
 from workers.features.extraction import Unmeasurable
 from workers.features.perturbation import relative_volumes, volume_ratio_interval
 from workers.imaging.shape import Solid

@@ -6,10 +6,10 @@ from datetime import date, timedelta
 
 from store.rules import Schedule
 from workers.analysis.decisions import BevacizumabCourse, Decisions, Event, SetOutcome
-from workers.analysis.exams import Exam
+from workers.analysis.lesions.episodes import Episode
+from workers.analysis.lesions.tracking import Sighting, Track
 from workers.analysis.result import Outcome
-from workers.analysis.timeline import Episode
-from workers.analysis.tracks import Sighting, Track
+from workers.analysis.visits.exams import Exam
 
 
 def outcome(

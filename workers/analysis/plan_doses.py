@@ -10,9 +10,9 @@ from workers.analysis.cache import Cache, fingerprint
 from workers.analysis.case import Run
 from workers.analysis.decisions import UseDose
 from workers.analysis.holds import Choice, choice, ignoring
-from workers.analysis.inventory import Read
 from workers.analysis.strays import Stray
-from workers.analysis.visits import Visit
+from workers.analysis.visits.assembly import Visit
+from workers.analysis.visits.inventory import Read
 from workers.dicom.dataset import Unreadable
 from workers.dicom.doses import Dose, read_dose_grid
 from workers.dicom.objects import Instance

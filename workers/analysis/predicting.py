@@ -18,7 +18,7 @@ from workers.analysis.core import Analysis
 from workers.analysis.model_inputs import Pair, feature_column, pair_of
 from workers.analysis.radiomics import Region, head_of
 from workers.analysis.result import Lesion, Observation, TimePoint
-from workers.analysis.scans import key_of
+from workers.analysis.visits.scans import key_of
 from workers.features.extraction import Unmeasurable, extract, feature_mask, feature_names
 from workers.features.perturbation import MARGIN_MM, perturbed_features, perturbed_masks
 from workers.features.profiles import PROFILES

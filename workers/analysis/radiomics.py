@@ -10,10 +10,10 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
-from workers.analysis.cache import ALGORITHM_VERSION, fingerprint
-from workers.analysis.scans import Scans, key_of
+from workers.analysis.cache import fingerprint
 from workers.analysis.treatment import Delivery
-from workers.analysis.visits import Visit
+from workers.analysis.visits.assembly import Visit
+from workers.analysis.visits.scans import Scans, key_of
 from workers.features.extraction import HeadStatistics, Unmeasurable, extract, feature_mask, head_statistics
 from workers.features.perturbation import MARGIN_MM, perturbed_features
 from workers.features.profiles import PROFILES, Profile, Recipe
@@ -22,6 +22,8 @@ from workers.imaging.volume import Volume
 
 Image = Literal["mr", "dose", "flair"]
 
+_KEY_FORMAT = "2"
+"""Stored features are found by their keys. A change to how they are computed changes the profiles' hashes."""
 _FILTER_REACH_MM = 3
 _PERTURBED_CONTOURS = 5
 
@@ -44,7 +46,7 @@ class Region:
     def key(self) -> str:
         """A hash of all that decides its features."""
         dose = self.delivery and (self.delivery.dose.key, self.delivery.factor)
-        method = ALGORITHM_VERSION, self.visit.rules.engine, [profile.hash for profile in PROFILES.values()]
+        method = _KEY_FORMAT, self.visit.rules.engine, [profile.hash for profile in PROFILES.values()]
         return fingerprint(method, key_of(self.visit.scan), self.solid.key, dose, self.image, self.volume_only)
 
     def recipe(self, profile: Profile) -> Recipe:

@@ -124,6 +124,8 @@ class LeftOut:
     roi: str
     roi_name: str
     reason: str
+    may_be_lesion: bool = False
+    """Page one of the report names it."""
 
 
 @dataclass(frozen=True)

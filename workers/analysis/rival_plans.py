@@ -8,8 +8,8 @@ from math import isclose
 
 from workers.analysis.decisions import UseDose
 from workers.analysis.holds import Choice, Code
+from workers.analysis.lesions.tracking import Sighting
 from workers.analysis.targets import judge
-from workers.analysis.tracks import Sighting
 from workers.analysis.treatment import CONVENTIONAL_FRACTIONS, Delivery, Review
 from workers.imaging.rigid import inverse
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 
 from workers.analysis.case import Identity, Run
-from workers.analysis.exams import Exam, Pending
-from workers.analysis.identities import label_number
+from workers.analysis.lesions.episodes import episodes, history
+from workers.analysis.lesions.labels import label_number
+from workers.analysis.lesions.tracking import Sighting, Track
 from workers.analysis.observations import Measurement, in_timeline
 from workers.analysis.outcomes import outcome
 from workers.analysis.result import Lesion
 from workers.analysis.stages import Stage
 from workers.analysis.strays import SAME_VISIT_DAYS
-from workers.analysis.timeline import episodes, history
-from workers.analysis.tracks import Sighting, Track
+from workers.analysis.visits.exams import Exam, Pending
 from workers.imaging.shape import Solid
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from store.identity import folded
 from workers.analysis.case import Run
-from workers.analysis.outlines import Outline
+from workers.analysis.lesions.outlines import Outline
+from workers.analysis.lesions.tracking import Sighting
 from workers.analysis.plan_doses import PlanDose, VisitDoses
-from workers.analysis.tracks import Sighting
 from workers.analysis.treatment import Delivery, Review
-from workers.analysis.visits import Drawing, Visit
+from workers.analysis.visits.assembly import Drawing, Visit
 from workers.dicom.plans import Plan, Target
 from workers.dicom.structures import Roi
 from workers.imaging.dose import best_known

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from workers.analysis.case import Run
 from workers.analysis.decisions import SetFractions
 from workers.analysis.holds import Choice, Code
+from workers.analysis.lesions.tracking import Sighting, Track
 from workers.analysis.plan_doses import PlanDose
-from workers.analysis.tracks import Sighting, Track
-from workers.analysis.visits import Visit
+from workers.analysis.visits.assembly import Visit
 
 CONVENTIONAL_FRACTIONS = 15
 """No radiosurgery has this many."""

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from workers.analysis.outlines import newness
-from workers.analysis.visits import Drawing, Visit
+from workers.analysis.lesions.outlines import newness
+from workers.analysis.visits.assembly import Drawing, Visit
 from workers.anatomy.checks import Check, Refused, require
 from workers.anatomy.freesurfer import Lobe
 from workers.anatomy.lattices import lattice_round, resampled

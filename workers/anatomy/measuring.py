@@ -9,8 +9,8 @@ import numpy as np
 
 from workers.analysis.cache import Cache
 from workers.analysis.result import Result
-from workers.analysis.scans import Scans
 from workers.analysis.stages import Stage
+from workers.analysis.visits.scans import Scans
 from workers.anatomy.contours import union_cc
 from workers.anatomy.factors import Factor, Factors, LesionFactors, Source, Value
 from workers.anatomy.freesurfer import Lobe

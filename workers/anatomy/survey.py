@@ -7,9 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from workers.analysis.cache import Cache
-from workers.analysis.scans import Scans, key_of
-from workers.analysis.sequences import weighting
 from workers.analysis.stages import Stage
+from workers.analysis.visits.mr_sequences import weighting
+from workers.analysis.visits.scans import Scans, key_of
 from workers.anatomy import atlas, estimate, freesurfer, label_maps
 from workers.anatomy.checks import Check
 from workers.anatomy.contours import contoured, mask_of

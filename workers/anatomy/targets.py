@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from workers.analysis.decisions import roi_ref
-from workers.analysis.outlines import Outline
+from workers.analysis.lesions.outlines import Outline
+from workers.analysis.lesions.roi_names import classify
 from workers.analysis.result import Result
-from workers.analysis.roi_names import classify
 from workers.analysis.stages import Stage
 from workers.analysis.treatment import Delivery
 from workers.imaging.rigid import inverse

@@ -102,6 +102,7 @@ class Header:
     problem: str = ""
     """Why the header, or an image's frames, could not be read."""
     pixels: PlainPixels | None = None
+    body_part: str = ""
 
     @property
     def study_uid(self) -> str:
@@ -158,6 +159,7 @@ def _header(path: Path) -> Header:
             lossy=text(dataset, "LossyImageCompression") == "01" or _is_lossy(dataset),
             problem=problem,
             pixels=plain_pixels(dataset, path, header_bytes) if frames else None,
+            body_part=text(dataset, "BodyPartExamined").upper(),
         )
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from workers.analysis.core import Analysis
 from workers.analysis.drafts import Draft
-from workers.analysis.scans import Scans
 from workers.analysis.treatment import Delivery
+from workers.analysis.visits.scans import Scans
 from workers.dicom.series import Stack
 from workers.imaging.shape import Solid
 from workers.imaging.volume import Floats, Volume

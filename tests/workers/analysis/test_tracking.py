@@ -29,7 +29,7 @@ from tests.workers.analysis.clinic import (
     with_rois,
 )
 from tests.workers.patients import codes
-from workers.analysis.matching import match
+from workers.analysis.lesions.matching import match
 from workers.analysis.predicting import unusable
 from workers.analysis.radiomics import feature_sets
 from workers.features.profiles import PROFILES

@@ -11,7 +11,7 @@ from service.phantom.anatomy import head_motion
 from service.phantom.flair import flair_series, segmentation
 from service.phantom.patient import FIRST_DAY
 from store.rules import Names
-from workers.analysis.roi_names import classify
+from workers.analysis.lesions.roi_names import classify
 from workers.dicom import limits
 from workers.dicom.dataset import Unreadable
 from workers.dicom.segmentations import read_segmentation

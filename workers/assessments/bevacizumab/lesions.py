@@ -12,7 +12,7 @@ from workers.analysis.core import Analysis
 from workers.analysis.decisions import REGIONS, Decisions, SetOutcome
 from workers.analysis.model_inputs import sequence_of
 from workers.analysis.result import Lesion, Observation
-from workers.analysis.sides import midline_mm, side_of
+from workers.analysis.visits.laterality import midline_mm, side_of
 from workers.assessments.bevacizumab.clinical import course_of, covariates_of
 from workers.assessments.bevacizumab.findings import Course, Findings, Measured, Necrosis, OtherRegion
 from workers.reports.wording import count, day

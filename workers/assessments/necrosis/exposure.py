@@ -10,9 +10,9 @@ from workers.analysis.case import Run
 from workers.analysis.core import Analysis
 from workers.analysis.decisions import Event
 from workers.analysis.holds import Code
-from workers.analysis.inventory import Inventory, take_inventory
 from workers.analysis.result import Result
 from workers.analysis.stages import Stage
+from workers.analysis.visits.inventory import Inventory, take_inventory
 from workers.anatomy.targets import is_treated
 
 FEWEST_WHOLE_BRAIN_FRACTIONS = 5

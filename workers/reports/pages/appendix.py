@@ -65,8 +65,8 @@ def _versions(draft: Draft, issue: Issue) -> Iterator[tuple[str, str]]:
     rules = draft.pins.rules
     yield "Software", f"deltaomics {RELEASE}, algorithm {ALGORITHM_VERSION}, feature engine {rules.engine}"
     yield "Model", draft.pins.model or "None"
-    pulses = ", then ".join(map(str, rules.schedule.pulses))
-    yield "Schedule", f"{pulses} pulses; a plan covers one {rules.schedule.plan_covers}"
+    pulses, covers = ", then ".join(map(str, rules.schedule.pulses)), rules.schedule.plan_covers
+    yield "Schedule", f"{pulses} pulses" + (f"; a plan covers one {covers}" if covers else "")
     yield "Structured report", issue.sr_uid
     if draft.predecessor:
         yield "Supersedes", draft.predecessor.sop_uid

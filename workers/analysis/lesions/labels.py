@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydicom.uid import generate_uid
 
 from workers.analysis.case import Case, Identity
-from workers.analysis.tracks import Track
+from workers.analysis.lesions.tracking import Track
 
 
 def label_number(identity: Identity) -> int:

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from workers.analysis.cache import Cache
-from workers.analysis.outlines import Outline
+from workers.analysis.lesions.outlines import Outline
 from workers.imaging.tracing import union
 from workers.imaging.volume import Grid
 

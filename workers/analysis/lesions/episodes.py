@@ -6,7 +6,7 @@ from datetime import date
 
 from store.rules import Schedule
 from workers.analysis.decisions import Decisions, Regimen, Role, SetRegimen, SetRole
-from workers.analysis.tracks import Sighting, Track
+from workers.analysis.lesions.tracking import Sighting, Track
 
 
 @dataclass(frozen=True)

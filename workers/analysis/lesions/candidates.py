@@ -8,11 +8,11 @@ import numpy as np
 from workers.analysis.case import Run
 from workers.analysis.decisions import REGIONS, UseRoi, roi_ref
 from workers.analysis.holds import Choice, Code, choice
-from workers.analysis.outlines import Outline, newness
-from workers.analysis.regions import is_diagnosed
+from workers.analysis.lesions.outlines import Outline, newness
+from workers.analysis.lesions.roi_names import Claim, Verdict, classify
 from workers.analysis.result import LeftOut
-from workers.analysis.roi_names import Claim, Verdict, classify
-from workers.analysis.visits import Drawing, Visit
+from workers.analysis.visits.assembly import Drawing, Visit
+from workers.analysis.visits.flair_regions import is_diagnosed
 from workers.dicom import limits
 from workers.dicom.series import Stack
 from workers.dicom.structures import Roi

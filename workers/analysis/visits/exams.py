@@ -12,9 +12,9 @@ from workers.analysis.cache import fingerprint
 from workers.analysis.case import Pins, Run
 from workers.analysis.decisions import ChooseSeries, SetDate
 from workers.analysis.holds import Choice, Code, choice, ignoring
-from workers.analysis.inventory import Inventory, Read
-from workers.analysis.roi_names import Claim, classify
-from workers.analysis.sequences import is_flair
+from workers.analysis.lesions.roi_names import Claim, classify
+from workers.analysis.visits.inventory import Inventory, Read
+from workers.analysis.visits.mr_sequences import is_flair
 from workers.dicom.objects import Instance
 from workers.dicom.registrations import Chain, chains_from
 from workers.dicom.series import Stack

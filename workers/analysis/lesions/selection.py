@@ -6,14 +6,14 @@ from itertools import combinations
 
 import numpy as np
 
-from workers.analysis.candidates import Candidates
 from workers.analysis.case import Run
 from workers.analysis.decisions import REGIONS, UseRoi
-from workers.analysis.fusing import fuse
 from workers.analysis.holds import Choice, Code
-from workers.analysis.outlines import Outline, newness
-from workers.analysis.roi_names import Claim
-from workers.analysis.visits import Drawing, Visit
+from workers.analysis.lesions.candidates import Candidates
+from workers.analysis.lesions.fusing import fuse
+from workers.analysis.lesions.outlines import Outline, newness
+from workers.analysis.lesions.roi_names import Claim
+from workers.analysis.visits.assembly import Drawing, Visit
 from workers.dicom.structures import Roi
 from workers.imaging.shape import Shape
 

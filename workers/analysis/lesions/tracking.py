@@ -8,11 +8,12 @@ from functools import cached_property
 from workers.analysis.case import Run
 from workers.analysis.decisions import REGIONS, Event, Kind, Match
 from workers.analysis.holds import Code, choice
-from workers.analysis.matching import match
-from workers.analysis.outlines import Outline
+from workers.analysis.lesions.matching import match
+from workers.analysis.lesions.outlines import Outline
+from workers.analysis.lesions.roi_names import Claim
 from workers.analysis.result import State
-from workers.analysis.roi_names import Claim
-from workers.analysis.visits import Visit
+from workers.analysis.visits.assembly import Visit
+from workers.analysis.visits.scans import Scans
 from workers.imaging.rigid import inverse
 from workers.imaging.shape import Solid
 from workers.imaging.volume import Floats
@@ -96,7 +97,9 @@ class Track:
         return self.last_seen.solid.moved(inverse(to_first) @ self.last_seen.to_first)
 
 
-def follow(run: Run, tracks: list[Track], visit: Visit, to_first: Floats, outlines: Sequence[Outline]) -> list[Outline]:
+def follow(
+    run: Run, scans: Scans, tracks: list[Track], visit: Visit, to_first: Floats, outlines: Sequence[Outline]
+) -> list[Outline]:
     """Add a visit's sighting to each track, and a track for each new lesion. Returns the outlines left in doubt."""
     unmatched = []
     # A scan for necrosis or a conventional plan is no follow-up of the metastases.

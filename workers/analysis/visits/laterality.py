@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from workers.analysis.cache import Cache
 from workers.analysis.decisions import Side
-from workers.analysis.scans import Scans, key_of
+from workers.analysis.visits.scans import Scans, key_of
 from workers.dicom.series import Stack
 from workers.dicom.structures import Roi, StructureSet
 from workers.imaging.rigid import move

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from workers.analysis.decisions import Kind, roi_ref
 from workers.analysis.holds import Choice, choice
-from workers.analysis.roi_names import Claim, Verdict
-from workers.analysis.visits import Drawing
+from workers.analysis.lesions.roi_names import Claim, Verdict
+from workers.analysis.visits.assembly import Drawing
 from workers.dicom.structures import Roi
 from workers.imaging.shape import Shape
 

@@ -12,7 +12,9 @@ from pydicom.uid import RTStructureSetStorage
 from store.rules import Rules
 from workers.analysis.case import Run
 from workers.analysis.decisions import Accept, ChooseSeries, MoveStudy, SamePerson
-from workers.analysis.exams import (
+from workers.analysis.holds import Choice, Code, choice, ignoring
+from workers.analysis.lesions.roi_names import Claim, classify
+from workers.analysis.visits.exams import (
     Exam,
     Link,
     Pending,
@@ -23,13 +25,11 @@ from workers.analysis.exams import (
     named_with,
     series_choices,
 )
-from workers.analysis.holds import Choice, Code, choice, ignoring
-from workers.analysis.inventory import Inventory, hold_versions
-from workers.analysis.regions import divide, has_only_regions
-from workers.analysis.roi_names import Claim, classify
-from workers.analysis.scans import Scans
-from workers.analysis.sequences import Suitability, suitability, weighting
-from workers.analysis.sides import by_side, midline_mm
+from workers.analysis.visits.flair_regions import divide, has_only_regions
+from workers.analysis.visits.inventory import Inventory, hold_versions
+from workers.analysis.visits.laterality import by_side, midline_mm
+from workers.analysis.visits.mr_sequences import Suitability, suitability, weighting
+from workers.analysis.visits.scans import Scans
 from workers.dicom.header import Person
 from workers.dicom.label import SEG_CLASSES
 from workers.dicom.objects import Instance

@@ -1,0 +1,1 @@
+"""Which ROIs are lesions, and which lesion each of them is."""

@@ -1,0 +1,1 @@
+"""Which scan and which contours make a visit."""
