@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from store import patients
+from store import patients, upgrades
 from store.database import Transaction
 from workers.analysis.decisions import Decision, MoveStudy, Withdraw, parse
-from workers.subjects import unknown_name
+from workers.subjects import impossibility, unknown_name
 
 LONGEST_TEXT = 2000
 
@@ -42,6 +42,13 @@ def resolve(
     return found[0].id, decide(tx, found[0].id, chosen, who, why)
 
 
+def reissue_outdated(tx: Transaction, who: str, why: str) -> dict[int, int]:
+    """Reissue each report that today's rules would change. Returns the patient of each decision, by its number."""
+    wanted = dict.fromkeys((row.patient, row.series_uid) for row in upgrades.outdated(tx))
+    fields = {"kind": "reissue", "send": False}
+    return {decide(tx, patient, fields | {"series": uid}, who, why): patient for patient, uid in wanted}
+
+
 def _check_names(tx: Transaction, patient: int, decision: Decision) -> None:
     if isinstance(decision, Withdraw):
         earlier = {row.id: row.decision["kind"] for row in patients.decisions_of(tx, patient)}
@@ -53,6 +60,8 @@ def _check_names(tx: Transaction, patient: int, decision: Decision) -> None:
     rois = _rois(result, patients.decisions_of(tx, patient))
     if name := unknown_name(decision, objects, {one.digest for one in objects}, rois):
         raise ValueError(f"This patient has no {name}. See `deltaomics show`.")
+    if reason := impossibility(decision, result):
+        raise ValueError(reason)
 
 
 def _rois(result: Mapping[str, Any], decisions: list[Any]) -> set[str]:

@@ -16,6 +16,7 @@ from service import registry, training
 from service.cli.output import progress
 from service.importing import store_all, wait_until_analysed
 from service.phantom import encoding
+from service.phantom.dialects import GAMMAPLAN
 from service.phantom.patient import course
 from service.phantom.peers import export_to, pacs
 from service.processes import DELTAOMICS, Child, free_port, is_listening, stop, wait_for
@@ -79,7 +80,9 @@ def train_on_cohort(demo: Demo) -> None:
     folder, gained = demo.home.path / "phantoms", set()
     with progress("Making phantoms") as advance:
         for seed in range(COHORT):
-            encoding.save((one for visit in course(seed, LESIONS_EACH, SPACING_MM) for one in visit.objects), folder)
+            encoding.save(
+                (one for visit in course(seed, LESIONS_EACH, SPACING_MM, GAMMAPLAN) for one in visit.objects), folder
+            )
             gained |= store_all(demo.home, demo.database, find([folder], folder, say, _unseen), _unseen)
             rmtree(folder)
             advance(seed + 1, COHORT)
@@ -103,7 +106,7 @@ def train_on_cohort(demo: Demo) -> None:
 
 def treat_new_patient(demo: Demo, visits: int) -> dict[str, Any]:
     """Send visits over DICOM, one at a time, each until its report is back. Returns the patient's result."""
-    planned = course(NEW_PATIENT, 3, SPACING_MM)[:visits]
+    planned = course(NEW_PATIENT, 3, SPACING_MM, GAMMAPLAN)[:visits]
     for number, visit in enumerate(planned, 1):
         # The adaptation report is due before the second plan exists.
         objects = [*visit.images, *(visit.treatment if number < visits else ()), visit.structures]

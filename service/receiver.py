@@ -13,9 +13,10 @@ from weakref import WeakKeyDictionary
 
 import structlog
 from pydicom import Dataset, uid
-from pynetdicom import AE, AllStoragePresentationContexts, _config, build_context, evt
+from pynetdicom import AE, AllStoragePresentationContexts, _config, build_context, evt, register_uid
 from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
+from pynetdicom.service_class import StorageServiceClass
 from sqlalchemy.exc import SQLAlchemyError
 
 from service import listener, preambles
@@ -25,6 +26,7 @@ from store.database import Database
 from store.home import Home
 from store.settings import Sender
 from workers.dicom.dataset import Unreadable
+from workers.dicom.label import VARIAN_PLAN, VARIAN_RECORD
 from workers.network import commitment, tls
 from workers.network.associations import VERIFICATION
 from workers.tasks.delivering import record_commitment
@@ -146,7 +148,10 @@ class Receiver:
 
 
 def _contexts() -> dict[str, PresentationContext]:
-    classes = [str(context.abstract_syntax) for context in AllStoragePresentationContexts]
+    private = {VARIAN_PLAN: "VarianRTPlanStorage", VARIAN_RECORD: "VarianRTTreatmentRecordStorage"}
+    for name, keyword in private.items():
+        register_uid(name, keyword, StorageServiceClass)
+    classes = [*(str(context.abstract_syntax) for context in AllStoragePresentationContexts), *private]
     contexts = {name: build_context(name, list(SYNTAXES)) for name in classes}
     for name in (VERIFICATION, commitment.PUSH_MODEL):
         contexts[name] = build_context(name, list(SYNTAXES[:3]))

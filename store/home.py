@@ -30,7 +30,8 @@ _NEW_SETTINGS = """\
 
 # [rules.schedule]
 # pulses = [3, 2]
-# plan_covers = "course"
+# Only if five-fraction plans here are always stopped after three pulses when an adaptation scan follows:
+# plan_covers = "schedule"
 """
 
 

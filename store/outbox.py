@@ -5,21 +5,22 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from store import jobs
+from store import jobs, upgrades
 from store.database import Jsonb, Record, Transaction
 from store.settings import Destination, Format
 
 LONGEST_PAUSE_S = 30
 
 
-_COLUMNS = """r.id, r.patient, r.kind, r.time_point, r.revision, r.fingerprint, r.sop_uid, r.series_uid, r.study,
-    r.pins, r.for_sending, r.reviewed_by, r.reviewed_at, r.issued_at,
+_COLUMNS = f"""r.id, r.patient, r.kind, r.time_point, r.revision, coalesce(k.fingerprint, r.fingerprint) AS fingerprint,
+    r.sop_uid, r.series_uid, r.study, r.pins, r.for_sending, r.reviewed_by, r.reviewed_at, r.issued_at,
     v.who AS reviewer, v.reviewed_at AS review_at,
     r.for_sending OR EXISTS (
         SELECT FROM deliveries JOIN documents d ON d.id = document WHERE d.report = r.id) AS was_posted,
     r.content -> 'time_points' -> -1 ->> 'date' AS date,
-    (SELECT coalesce(jsonb_object_agg(format, digest), '{}') FROM documents WHERE report = r.id AND page = 1) AS digests
-    FROM reports r LEFT JOIN reviews v ON v.report = r.id"""
+    (SELECT coalesce(jsonb_object_agg(format, digest), '{{}}') FROM documents WHERE report = r.id AND page = 1)
+        AS digests
+    FROM reports r LEFT JOIN reviews v ON v.report = r.id LEFT JOIN {upgrades.KEPT}"""
 
 
 @dataclass(frozen=True)

@@ -52,21 +52,24 @@ class Names(Section):
 
 class Schedule(Section):
     pulses: tuple[PositiveInt, ...] = Field((3, 2), min_length=1)
-    plan_covers: Literal["course", "schedule"] = "course"
+    plan_covers: Literal["course", "schedule"] | None = None
+    adaptation_days: PositiveInt = 45
+    second_course_days: PositiveInt = 60
     treatment_window_days: PositiveInt = 120
     outcome_from_days: PositiveInt = 21
     outcome_until_days: PositiveInt = 120
     further_course_days: PositiveInt = 7
     planning_days: PositiveInt = 21
 
-    def pulses_of(self, course: int) -> int:
-        """The pulses of a course, counted from 0. Courses beyond the schedule repeat its last."""
-        return self.pulses[min(course, len(self.pulses) - 1)]
-
 
 class Dosing(Section):
     treated_fraction: float = Field(0.8, gt=0, le=1)
     treated_gy: PositiveFloat = 8
+    full_treatment_bed_gy: PositiveFloat = 45
+    full_treatment_fractions: PositiveInt = 5
+    full_treatment_gy: PositiveFloat = 24
+    repeat_tolerance: float = Field(0.04, ge=0, lt=1)
+    prescription_tolerance: PositiveFloat = 0.5
     alpha_beta_gy: PositiveFloat = 10
     gamma_knife_export: Literal["total", "per_fraction"] = "total"
     boxes_hold_neighbours: bool = True
@@ -98,3 +101,8 @@ class Rules(Section):
     necrosis: Necrosis = Necrosis()
     bevacizumab: Bevacizumab = Bevacizumab()
     engine: Literal["numba", "pyradiomics"] = "numba"
+
+    @property
+    def most_fractions(self) -> int:
+        """The fractions that make a full treatment of a metastasis, whatever their dose."""
+        return max(self.dose.full_treatment_fractions, sum(self.schedule.pulses))

@@ -36,7 +36,7 @@ from workers.reports.issue import Issue
 from workers.reports.pdf_report import pdf_report
 from workers.reports.statements import statement_pdf, statement_sr
 from workers.reports.structured_report import structured_report
-from workers.subjects import unknown_name
+from workers.subjects import impossibility, unknown_name
 
 _COLUMNS = ("patient_id", "issuer", "lesion", "date", "role", "image", "profile", "quantity", "absent")
 _REPORT_NAME = re.compile(r"\d+_[\w-]*_\w+_[\d-]{10}\.(sr\.dcm|pdf\.dcm|pdf)")
@@ -123,6 +123,9 @@ def write_analyses(
             analysis, _ = with_predictions(analyse(case, cache), case, models, cache)
             results.append(analysis.result)
             patients.append({**analysis.result.to_json(), "unused": analysis.unused})
+            for recorded in Decisions(case.decisions).recorded:
+                if reason := impossibility(recorded.decision, patients[-1]):
+                    raise ValueError(f"Decision {recorded.number} is refused. {reason}")
             name = f"{done + 1}_{re.sub(r'[^A-Za-z0-9_-]', '_', case.patient_id)[:64]}"
             _write_reports(analysis, case, out / "reports" / name)
             if model and not is_pulsar:

@@ -1,11 +1,13 @@
-"""What a decision can name. A mistyped UID must fail at once, and not be taken and change nothing."""
+"""What a decision can name and say. One that cannot be true must fail at once, and not be taken and change nothing."""
 
-from collections.abc import Collection, Sequence
-from typing import Protocol
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Protocol
 
-from workers.analysis.decisions import Decision
+from workers.analysis.decisions import Decision, SetFractions, SetPrescription, SetTreatments
 
 _RT_DOSE = "1.2.840.10008.5.1.4.1.1.481.2"
+_RT_PLANS = ("1.2.840.10008.5.1.4.1.1.481.5", "1.2.840.10008.5.1.4.1.1.481.8", "1.2.246.352.70.1.70")
+_NOUNS = {"same_as": "roi", "rois": "roi", "uids": "plan or dose"}
 
 
 class Indexed(Protocol):
@@ -26,6 +28,8 @@ def unknown_name(
     known: dict[str, Collection[str]] = {
         "structure_set": {one.sop_uid for one in objects},
         "dose": {one.sop_uid for one in objects if one.sop_class == _RT_DOSE},
+        "plan": {one.sop_uid for one in objects if one.sop_class in _RT_PLANS},
+        "uids": {one.sop_uid for one in objects},
         "series": {one.series_uid for one in objects},
         "study": {one.study_uid for one in objects},
         "digest": digests,
@@ -34,5 +38,34 @@ def unknown_name(
     for field, value in decision.model_dump().items():
         for name in value if isinstance(value, tuple) else [value]:
             if field in known and name and name not in known[field]:
-                return f"{'roi' if field in ('same_as', 'rois') else field.replace('_', ' ')} {name}"
+                return f"{_NOUNS.get(field, field.replace('_', ' '))} {name}"
+    return None
+
+
+def impossibility(decision: Decision, result: Mapping[str, Any]) -> str | None:
+    """Why a decision cannot be true of the treatment record in a result's JSON, if so."""
+    for entry in result.get("treatments", ()):
+        uids, name = (
+            {entry["plan_uid"], *entry["dose_uids"]},
+            f'plan "{entry["label"]}"' if entry["label"] else "that dose",
+        )
+        counts = decision.counts if isinstance(decision, SetFractions | SetTreatments) else {}
+        for delivered, planned in (count for uid, count in counts.items() if uid in uids):
+            if entry["plan_uid"] and (delivered or 0) > (planned or entry["planned_fractions"] or delivered or 0):
+                return f"{delivered} fractions cannot have been delivered: {name} has {entry['planned_fractions']}."
+        if isinstance(decision, SetPrescription) and decision.subject in uids:
+            highest_gy = entry["planned_max_gy"]
+            if highest_gy and entry["basis"] != "in_doubt" and decision.prescription_gy > 1.05 * highest_gy:
+                return f"{decision.prescription_gy:g} Gy cannot be prescribed: {name} reaches only {highest_gy:.1f} Gy."
+            seen = (
+                o for one in result["lesions"] for o in one["observations"] if o["time_point"] == entry["time_point"]
+            )
+            left = (
+                roi for scan in result["time_points"] if scan["key"] == entry["time_point"] for roi in scan["left_out"]
+            )
+            if decision.roi and decision.roi not in {
+                *(roi for o in seen for roi in o["rois"]),
+                *(one["roi"] for one in left),
+            }:
+                return f"That ROI is not on the scan of {name}."
     return None

@@ -1,4 +1,4 @@
-"""`decide`, `resolve` and `retry`."""
+"""`decide`, `resolve`, `reissue` and `retry`."""
 
 from typing import Annotated
 
@@ -12,7 +12,9 @@ Fields = Annotated[list[str] | None, typer.Argument(metavar="[FIELD=VALUE]...", 
 
 def decide(
     patient: Patient,
-    kind: Annotated[str, typer.Argument(help="Such as roi, match, role, date, dose, fractions, event or reissue.")],
+    kind: Annotated[
+        str, typer.Argument(help="Such as roi, match, role, date, dose, fractions, prescription or event.")
+    ],
     why: Why,
     fields: Fields = None,
     who: Who = None,
@@ -44,6 +46,18 @@ def resolve(
     with transaction(home) as tx:
         _, number = deciding.resolve(tx, hold, choice, values, signed(who), why)
     print(f"Decision {number} is stored.")
+
+
+def reissue(why: Why, who: Who = None, home: HomeOption = None) -> None:
+    """Reissue every report of an earlier release that `status` lists as outdated. Those that were sent are sent."""
+    from service import deciding
+    from service.plurals import counted
+
+    with transaction(home) as tx:
+        patients = set(deciding.reissue_outdated(tx, signed(who), why).values())
+    print(
+        f"Reports of {counted(len(patients), 'patient')} are being reissued." if patients else "No report is outdated."
+    )
 
 
 def retry(patient: Patient, issuer: Issuer = None, home: HomeOption = None) -> None:

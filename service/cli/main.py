@@ -45,6 +45,7 @@ _PANELS = {
         status.holds,
         decide.resolve,
         decide.decide,
+        decide.reissue,
         decide.retry,
     ),
     "Without a site": (analyze.analyze, features.features, dvh.dvh),

@@ -15,7 +15,7 @@ from service.plurals import share
 if TYPE_CHECKING:
     from store.settings import Destination, Settings
 
-MODALITIES = ("MR", "CT", "RTSTRUCT", "SEG", "RTPLAN", "RTDOSE", "REG")
+MODALITIES = ("MR", "CT", "RTSTRUCT", "SEG", "RTPLAN", "RTDOSE", "RTRECORD", "REG")
 
 
 def retrieve(

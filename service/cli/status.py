@@ -12,13 +12,13 @@ from service.plurals import counted
 
 
 def status(home: HomeOption = None, as_json: AsJson = False) -> None:
-    """The queue, holds, deliveries and health."""
+    """The queue, holds, outdated reports, deliveries and health."""
     from sqlalchemy import make_url
 
     from service.cli.tables import print_table
     from service.health import check
     from service.site import connect
-    from store import overview
+    from store import overview, upgrades
     from store.home import Home
 
     site = Home.at(home)
@@ -32,6 +32,7 @@ def status(home: HomeOption = None, as_json: AsJson = False) -> None:
             "totals": overview.totals(tx)._asdict(),
             "queue": [row._asdict() for row in overview.queue(tx)],
             "holds": [row._asdict() for row in overview.holds(tx)],
+            "outdated": [row._asdict() for row in upgrades.outdated(tx)],
             "deliveries": [
                 row._asdict()
                 | dict(zip(("committed", "uncommitted"), confirmed.get(row.destination, (0, 0)), strict=True))
@@ -56,6 +57,9 @@ def status(home: HomeOption = None, as_json: AsJson = False) -> None:
                 for j in state["queue"]
             ],
             ("Holds", "Patient", "Id", "Question"): [(h["patient_id"], h["id"], h["message"]) for h in state["holds"]],
+            ("Outdated reports: see `deltaomics reissue`", "Patient", "Scan", "Report", "What would change"): [
+                (r["patient_id"], r["date"], r["kind"], " ".join(r["changes"])) for r in state["outdated"]
+            ],
             ("Deliveries", "Destination", "Delivered", "Pending", "Committed", "Last error"): [
                 (d["destination"], d["delivered"], d["pending"], d["committed"] or "", d["error"])
                 for d in state["deliveries"]

@@ -61,6 +61,12 @@ def print_result(result: Json) -> None:
         print(f"{title}: no lesion is measured.")
     if event:
         print(f"Prediction: the probability that {_plain(event)}.")
+    if treatments := result.get("treatments"):
+        record = [
+            (t["label"], t["date"], "whole brain" if t["whole_brain"] else ", ".join(t["lesions"]), t["summary"])
+            for t in treatments
+        ]
+        print_table("Treatment record", ("Plan", "Scan", "Treats", "Dose"), record)
     for hold in result["holds"]:
         print_hold(hold)
 
@@ -82,6 +88,9 @@ def print_references(result: Json) -> None:
         for r in t["left_out"]
     ]
     print_table("ROIs", ("Date", "Name", "Reference", "Lesion", "Dose"), sorted(used + left, key=lambda row: row[0]))
+    if treatments := result.get("treatments"):
+        plans = [(t["date"], t["label"], t["plan_uid"], " ".join(t["dose_uids"])) for t in treatments]
+        print_table("Plans", ("Scan", "Label", "Plan", "Dose"), plans)
 
 
 def print_hold(hold: Json) -> None:
@@ -90,3 +99,6 @@ def print_hold(hold: Json) -> None:
     for number, one in enumerate(hold["choices"], 1):
         blanks = "".join(f" {name}=..." for name, value in one["decision"].items() if value is None)
         print(_plain(f"  {number}. {one['label']}{blanks and f' (add{blanks})'}"))
+        if one.get("table"):
+            counts = ",".join(one["decision"]["delivered"]).replace(" of ", "/")
+            print(_plain(f"     To correct it, add such as delivered={counts}"))

@@ -172,6 +172,26 @@ def dose(study: Study, for_plan: Dataset, gy: Volume, label: str = "") -> Datase
     return study.dataset(uid.RTDoseStorage, "RTDOSE", f"{for_plan.RTPlanLabel} {label}".strip(), 1, **attributes)
 
 
+def treatment_record(study: Study, for_plan: Dataset, fraction: int, day: date, status: str = "NORMAL") -> Dataset:
+    """The record of one session, with one beam."""
+    beam = item(
+        ReferencedBeamNumber=1,
+        CurrentFractionNumber=fraction,
+        TreatmentDeliveryType="TREATMENT",
+        TreatmentTerminationStatus=status,
+    )
+    return study.dataset(
+        uid.RTBeamsTreatmentRecordStorage,
+        "RTRECORD",
+        f"Session {day} {fraction} {status} {for_plan.SOPInstanceUID[-12:]}",
+        TreatmentDate=f"{day:%Y%m%d}",
+        TreatmentTime="090000",
+        ReferencedRTPlanSequence=[reference(for_plan)],
+        NumberOfFractionsPlanned=for_plan.FractionGroupSequence[0].NumberOfFractionsPlanned,
+        TreatmentSessionBeamSequence=[beam],
+    )
+
+
 def registration(study: Study, other_frame_uid: str, other_to_own: Floats) -> Dataset:
     """A REG in the study's frame, which takes points of another frame into it."""
 

@@ -10,6 +10,7 @@ from pydicom import Dataset
 
 from service.phantom import anatomy, encoding
 from service.phantom.anatomy import BRAIN_RADII_MM, Lesion, Triple, head_motion, scan_grid
+from service.phantom.dialects import PLAIN, VENDORS, Aim, Dialect
 from store.identity import PHANTOM_ISSUER
 from workers.imaging.rigid import move
 from workers.imaging.volume import Floats, Grid
@@ -33,6 +34,7 @@ class Visit:
     field_mm: Triple = (176, 208, 168)
     field_offset_mm: Triple = (0, 0, 0)
     issuer: str = PHANTOM_ISSUER
+    dialect: Dialect = PLAIN
 
     @property
     def study(self) -> encoding.Study:
@@ -53,20 +55,30 @@ class Visit:
 
     def contoured(self, lesions: Sequence[Lesion], label: str = "Targets") -> Dataset:
         rois = [(lesion.name, lesion.contours(self.grid, self.pose)) for lesion in lesions]
-        return encoding.structure_set(self.study, self.images, rois, label)
+        return self.dialect.structure_set(encoding.structure_set(self.study, self.images, rois, label))
 
     def planned(
-        self, fractions: int, prescriptions_gy: Mapping[int, float], label: str = "Plan", dose_mm: float = 2.0
+        self, fractions: int, prescriptions_gy: Mapping[int, float], label: str = "", dose_mm: float = 2.0
     ) -> tuple[Dataset, Dataset]:
-        """A plan and its whole-brain dose. Prescriptions are totals, by ROI number: 1 is the first lesion."""
-        plan = encoding.plan(self.study, self.structures, fractions, prescriptions_gy, label)
+        """A plan and its whole-brain dose. Prescriptions are totals, by ROI number: 1 is the first lesion.
+
+        With no `label`, it has the dialect's own.
+        """
+        targets = {number: (self.lesions[number - 1], gy) for number, gy in prescriptions_gy.items()}
+        aims = [Aim(number, lesion.name, gy, self.centre_mm(lesion)) for number, (lesion, gy) in targets.items()]
+        name = label or (f"Target {aims[0].roi_number}" if self.dialect.has_plan_per_target else "Plan")
+        plan = self.dialect.plan(encoding.plan(self.study, self.structures, fractions, prescriptions_gy, name), aims)
         grid = scan_grid((dose_mm, dose_mm, dose_mm), self.pose[:3, 3], np.eye(3), (150, 170, 140))
-        targets = [(self.lesions[number - 1], gy) for number, gy in prescriptions_gy.items()]
-        return plan, encoding.dose(self.study, plan, anatomy.dose(targets, grid, self.pose))
+        dose = encoding.dose(self.study, plan, anatomy.dose(list(targets.values()), grid, self.pose))
+        plan.RTPlanLabel = label[:16] or self.dialect.label
+        return plan, self.dialect.signed(dose)
 
     @cached_property
     def treatment(self) -> tuple[Dataset, ...]:
+        """Each plan, followed by its dose."""
         prescriptions_gy = dict.fromkeys(range(1, len(self.lesions) + 1), self.fractions * self.pulse_gy)
+        if self.fractions and self.dialect.has_plan_per_target:
+            return tuple(one for n, gy in prescriptions_gy.items() for one in self.planned(self.fractions, {n: gy}))
         return self.planned(self.fractions, prescriptions_gy) if self.fractions else ()
 
     @property
@@ -96,8 +108,10 @@ def random_motion(rng: np.random.Generator, turn_deg: float, shift_mm: float) ->
     return head_motion(tuple(turn * turn_deg), tuple(shift * shift_mm))
 
 
-def course(seed: int, lesion_count: int = 3, spacing_mm: Triple = (1.5, 1.5, 1.5)) -> list[Visit]:
-    """Three pulses, an adaptation scan with two more, and a follow-up.
+def course(
+    seed: int, lesion_count: int = 3, spacing_mm: Triple = (1.5, 1.5, 1.5), dialect: Dialect | None = None
+) -> list[Visit]:
+    """Three pulses, an adaptation scan with two more, and a follow-up, in this dialect or one that the seed picks.
 
     Lesions that enhance unevenly tend not to respond, which their early volumes hardly show. So there is
     something for a model to learn.
@@ -123,6 +137,7 @@ def course(seed: int, lesion_count: int = 3, spacing_mm: Triple = (1.5, 1.5, 1.5
             head=seed,
             pose=random_motion(rng, 8, 10),
             spacing_mm=spacing_mm,
+            dialect=dialect or VENDORS[seed % len(VENDORS)],
         )
         for day, sizes, fractions in zip(days, ratios, (3, 2, 0), strict=True)
     ]

@@ -26,6 +26,7 @@ from service.web.routes import (
     models,
     monitoring,
     necrosis,
+    outdated,
     patients,
     queue,
     reference,
@@ -42,7 +43,7 @@ from store.home import Home
 ROUTERS = [
     module.router
     for module in (
-        queue, holds, patients, images, decisions, features, reports, cohort, necrosis, bevacizumab,
+        queue, holds, patients, images, decisions, features, reports, outdated, cohort, necrosis, bevacizumab,
         models, trainings, upload, system, login, account, users, audit, reference, monitoring,
     )
 ]  # fmt: skip

@@ -16,12 +16,19 @@ Control = Literal["text", "date", "number", "list", "pairs"]
 _TITLES = {
     "match": "Correct a match", "roi": "Say what an ROI is", "role": "Set a role", "regimen": "Set a regimen",
     "event": "Record an event", "outcome": "Give an outcome", "series": "Choose the MR series", "date": "Date a scan",
-    "accept": "Accept a scan", "dose": "Use a dose", "fractions": "Set fractions", "same_person": "Confirm identity",
+    "accept": "Accept a scan", "dose": "Use a dose", "fractions": "Set fractions",
+    "prescription": "Give a prescription", "treatments": "Confirm treatments", "same_person": "Confirm identity",
     "move_study": "Move a study", "ignore": "Ignore an object", "version": "Keep a version",
     "reissue": "Reissue a report", "withdraw": "Withdraw a decision",
 }  # fmt: skip
-_OPTIONS = {("use", "none"): "Not a lesion", ("use", "total"): "As it is"}
-_BY_UPLOAD = ("label_map",)
+_OPTIONS = {
+    ("use", "none"): "Not a lesion",
+    ("use", "as_is"): "As it is",
+    ("use", "total"): "As it is, and in place of other plans on its scan",
+    ("check", "head"): "It is of the head",
+}
+_MADE_ELSEWHERE = ("label_map", "treatments")
+"""By an upload, and by a hold's table."""
 _CONTROLS: dict[str, Control] = {"integer": "number", "number": "number", "array": "list", "object": "pairs"}
 _LIMITS = {"minimum": "min", "exclusiveMinimum": "min", "maximum": "max", "exclusiveMaximum": "max"}
 PICTURES = {"roi": "roi", "same_as": "roi", "rois": "roi", "series": "series", "study": "study", "dose": "dose"}
@@ -55,7 +62,7 @@ def meaning_of(kind: str) -> str:
 
 def kinds() -> list[str]:
     """Those that a form can make, the most used first."""
-    return [kind for kind in _TITLES | KINDS if kind not in _BY_UPLOAD]
+    return [kind for kind in _TITLES | KINDS if kind not in _MADE_ELSEWHERE]
 
 
 def decision_fields(kind: str) -> list[FormField]:

@@ -71,6 +71,12 @@ def picks(
                 found[field][one.sop_uid] = label
             if versions[one.sop_uid] > 1:
                 found["digest"][one.digest] = f"{label}, received {moment(one.received_at)} ({one.digest[:6]})"
+    treatments = [
+        (one, f"{one['label'] or 'No plan'} · {day(one['date']) if one['date'] else 'no scan'} · {one['summary']}")
+        for one in result.get("treatments", ())
+    ]
+    found["plan"] = {one["plan_uid"]: label for one, label in treatments if one["plan_uid"]}
+    found["dose"] |= {one["dose_uids"][0]: label for one, label in treatments if len(one["dose_uids"]) == 1}
     rois = roi_picks(result)
     return found | {
         "uid": found["uid"] | found["series"] | found["study"],

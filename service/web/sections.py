@@ -7,13 +7,14 @@ from typing import Any
 
 from service.web.forms import decision_fields, title_of
 from service.web.picks import roi_picks
+from service.web.wording import day
 from store import listings, outbox, patients
 from store.database import Record, Transaction
 from workers.analysis.result import Observation, Result
 from workers.reports.pages.summary import is_undosed
 from workers.reports.wording import circumstances
 
-_REPORT_TITLES = {"adaptation": "Lesion response", "necrosis": "Necrosis risk", "bevacizumab": "Bevacizumab response"}
+REPORT_TITLES = {"adaptation": "Lesion response", "necrosis": "Necrosis risk", "bevacizumab": "Bevacizumab response"}
 _BLANK: tuple[object, ...] = (None, "", {})
 
 
@@ -78,7 +79,7 @@ def reports(tx: Transaction, patient: Record) -> list[dict[str, Any]]:
     found = [
         {name: getattr(row, name) for name in shown}
         | {
-            "title": _REPORT_TITLES[row.kind],
+            "title": REPORT_TITLES[row.kind],
             "date": dates.get((row.kind, row.time_point)),
             "withdrawal": not row.date,
             "latest": (last := latest[row.kind, row.time_point]),
@@ -93,7 +94,10 @@ def reports(tx: Transaction, patient: Record) -> list[dict[str, Any]]:
 
 
 def _decisions(tx: Transaction, patient: Record) -> Any:
-    rois, rows = roi_picks(patient.result or {}), patients.decisions_of(tx, patient.id)
+    names, rows = roi_picks(patient.result or {}), patients.decisions_of(tx, patient.id)
+    for one in (patient.result or {}).get("treatments", ()):
+        name = " · ".join(filter(None, (one["label"] or "Dose with no plan", one["date"] and day(one["date"]))))
+        names |= dict.fromkeys(filter(None, (one["plan_uid"], *one["dose_uids"])), name)
     withdrawn: set[int] = set()
     for row in reversed(rows):
         if row.decision["kind"] == "withdraw" and row.id not in withdrawn:
@@ -104,7 +108,7 @@ def _decisions(tx: Transaction, patient: Record) -> Any:
             return ", ".join(map(in_words, value)) or "none"
         if isinstance(value, dict):
             return ", ".join(f"{name} {in_words(one)}" for name, one in value.items())
-        return ("no", "yes")[value] if isinstance(value, bool) else rois.get(str(value), str(value))
+        return ("no", "yes")[value] if isinstance(value, bool) else names.get(str(value), str(value))
 
     def details(decision: dict[str, Any]) -> dict[str, str]:
         labels = {field.name: field.label for field in decision_fields(decision["kind"])}
@@ -118,6 +122,9 @@ def _decisions(tx: Transaction, patient: Record) -> Any:
 
 
 TIMELINE = Section("time_points", "Timeline", _time_points)
+TREATMENTS = Section(
+    "treatments", "Treatment record", lambda tx, patient: (patient.result or {}).get("treatments") or None
+)
 LESIONS = Section("lesions", "Lesions", _lesions)
 REPORTS = Section("reports", "Reports", lambda tx, patient: reports(tx, patient) or None)
 DECISIONS = Section("decisions", "Decisions", _decisions)

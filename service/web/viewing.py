@@ -15,8 +15,7 @@ from workers.analysis.cache import Cache
 from workers.analysis.case import Case, Run
 from workers.analysis.core import Analysis, analyse
 from workers.analysis.decisions import roi_ref
-from workers.analysis.dose_gathering import gather
-from workers.analysis.treatment import Delivery
+from workers.analysis.treatment.plan_doses import Delivery
 from workers.analysis.visits.assembly import Visit, assemble
 from workers.analysis.visits.exams import exams_of
 from workers.analysis.visits.inventory import Inventory, take_inventory
@@ -168,14 +167,13 @@ class Viewing:
 
     def _of_dose(self, uid: str, plane: Plane) -> Iterator[tuple[View, Overlays]]:
         """Through its hottest point, as it was exported."""
-        treated = [visit for visit in self._visits if not visit.for_regions]
-        for visit, doses in gather(self._run, self._inventory, treated, []).items():
-            for plan in (one for one in doses.plans if uid in one.uids):
-                grid = max(plan.grids, key=lambda grid: float(np.nanmax(grid.gy)))
+        for entry in self._analysis.entries:
+            if entry.dose and entry.visit and uid in entry.uids:
+                grid = max(entry.dose.grids, key=lambda grid: float(np.nanmax(grid.gy)))
                 z, y, x = (slice(n, n + 1) for n in np.unravel_index(np.nanargmax(grid.gy), grid.gy.shape))
                 levels_gy = tuple(float(f"{share * grid.gy[z, y, x].item():.2g}") for share in (0.7, 0.35))
-                scene = self._scenes.get(visit.key) or self._scene(visit.scan)
-                scene = replace(scene, deliveries={uid: Delivery(plan, 1.0, {}, {})})
+                scene = self._scenes.get(entry.visit.key) or self._scene(entry.visit.scan)
+                scene = replace(scene, deliveries={uid: Delivery(entry.dose, 1.0)})
                 yield head_view(scene, plane, grid.nodes_mm((z, y, x))[0]), Overlays(isodoses_gy=levels_gy)
 
 

@@ -6,11 +6,13 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from store.rules import Rules
-from workers.analysis.cache import Cache, fingerprint
+from workers.analysis.cache import ALGORITHM_VERSION, Cache, fingerprint
 from workers.analysis.decisions import Decisions, Recorded
 from workers.analysis.holds import Choice, Code, Hold
-from workers.analysis.strays import Stray
 from workers.dicom.objects import File, Instance
+
+SAME_VISIT_DAYS = 7
+"""Contours and doses with no scan, dated this close to a visit, are taken as part of its planning."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,9 @@ class Pins:
     decision: int = 0
     model: str | None = None
     awaits_dose: bool = False
-    """This issue lacks figures for a dose that was on its way, so another is due when the wait ends."""
+    """This issue lacks figures for a dose that was on its way or in doubt, so another is due when that ends."""
+    algorithm: str = ALGORITHM_VERSION
+    """The version of the analysis that gave its numbers."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,6 @@ class Run:
         self.holds: dict[str, Hold] = {}
         self.waits: list[str] = []
         self.unused: list[str] = []
-        self.strays: list[Stray] = []
         self.deadline: datetime | None = None
 
     def pins(self, time_point: str, series_uids: Collection[str]) -> Pins:

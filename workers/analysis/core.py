@@ -1,28 +1,29 @@
 """The analysis of one patient. The workers and `analyze` both call this, so they cannot differ."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case, Identity, Run
-from workers.analysis.dose_gathering import gather
 from workers.analysis.drafts import Draft, drafts, withdrawals
+from workers.analysis.lesions.courses import Dosing
 from workers.analysis.lesions.labels import identify, with_retired
 from workers.analysis.lesions.tracking import Sighting, Track
 from workers.analysis.observations import Measurement, observe
-from workers.analysis.plan_doses import VisitDoses, strays_of
 from workers.analysis.radiomics import Region
 from workers.analysis.result import Lesion, Result
-from workers.analysis.stages import Stage, advance, has_sum
+from workers.analysis.stages import Stage, advance
 from workers.analysis.story import Story, missing_days
-from workers.analysis.strays import Stray
+from workers.analysis.treatment.entries import Entry
+from workers.analysis.treatment.listing import ask, treatment_of
+from workers.analysis.treatment.other_sites import split_by_site
+from workers.analysis.treatment.placement import entries_of, placed
+from workers.analysis.treatment.record import dosing_of, in_sum_at, spare_memory, treatment_record
 from workers.analysis.visits.assembly import NotReady, Visit, assemble
 from workers.analysis.visits.exams import Pending, exams_of
 from workers.analysis.visits.inventory import take_inventory
 from workers.analysis.visits.scans import Scans
-
-DOSE_BYTES_KEPT = 400 * 2**20
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Analysis:
     stages: Sequence[Stage]
     region_stages: Sequence[Stage]
     """The timeline of necrosis and oedema, which has no bearing on that of treatment in `stages`."""
-    strays: Sequence[Stray]
+    entries: Sequence[Entry]
+    """The treatment record."""
 
 
 @dataclass
@@ -49,37 +51,48 @@ class _Timeline:
     tracks: list[Track] = field(default_factory=list)
     pending: list[Pending] = field(default_factory=list)
     measurements: dict[Sighting, Measurement] = field(default_factory=dict)
+    dosings: dict[Sighting, Dosing] = field(default_factory=dict)
 
 
 def analyse(case: Case, cache: Cache | None = None) -> Analysis:
     """The same case gives the same analysis, whatever the order of its files and whatever is cached."""
     run = Run(case, cache or Cache())
-    inventory, scans = take_inventory(run), Scans(run)
+    (inventory, other_sites), scans = split_by_site(run, take_inventory(run)), Scans(run)
     exams = exams_of(run, inventory)
     visits, pending = assemble(run, inventory, scans, exams)
     treatment = _Timeline(pending=[one for one in pending if not one.for_regions])
     regions = _Timeline(pending=[one for one in pending if one.for_regions])
-    doses = gather(run, inventory, [visit for visit in visits if not visit.for_regions], treatment.pending)
-
+    entries = placed(run, inventory, [visit for visit in visits if not visit.for_regions])
     for visit in visits:
-        _add(run, scans, regions if visit.for_regions else treatment, visit, doses.get(visit, VisitDoses()))
-        loaded = [plan for one in doses.values() for plan in one.plans if "grids" in vars(plan)]
-        if sum(grid.gy.nbytes for plan in loaded for grid in plan.grids) > DOSE_BYTES_KEPT:
-            for plan in loaded:
-                plan.release()
+        _track(run, scans, regions if visit.for_regions else treatment, visit, entries)
 
+    to_first = {stage.visit: stage.to_first for stage in treatment.stages}
+    unsure = [stage.visit for stage in treatment.stages if stage.has_unplaced_lesion]
+    entries = treatment_record(run, inventory, entries, to_first, treatment.tracks, unsure)
+    entries += [replace(entry, set_aside="other_site") for entry in entries_of(run, other_sites)]
     identities = identify(case, treatment.tracks + regions.tracks)
+    ask(run, entries, identities)
+    treatments = {entry: treatment_of(entry, identities) for entry in entries}
+
     lesions: list[Lesion] = []
     due: list[Draft] = []
     for one in (one for one in (treatment, regions) if one.stages):
-        story = Story(run, one.stages, one.tracks, one.measurements, one.pending, exams, identities)
+        _measure(run, one, entries)
+        story = Story(run, one.stages, one.tracks, one.measurements, one.dosings, one.pending, exams, identities)
         lesions += story.until(len(one.stages))[0]
-        due += drafts(run, one.stages, one.pending, story)
+        due += drafts(run, one.stages, one.pending, story, treatments)
     stages = sorted(treatment.stages + regions.stages, key=lambda stage: stage.visit.taken_at)
     time_points = tuple(stage.time_point for stage in stages)
     lesions.sort(key=lambda lesion: int(lesion.label[1:]))
     return Analysis(
-        result=Result(case.patient_id, case.issuer, tuple(run.holds.values()), time_points, tuple(lesions)),
+        result=Result(
+            case.patient_id,
+            case.issuer,
+            tuple(run.holds.values()),
+            time_points,
+            tuple(lesions),
+            tuple(treatments.values()),
+        ),
         identities=with_retired(case, list(identities.values())),
         drafts=[*due, *withdrawals(run, stages, treatment.pending + regions.pending)],
         regions=[r for one in (treatment.measurements | regions.measurements).values() for r in one.regions],
@@ -89,24 +102,32 @@ def analyse(case: Case, cache: Cache | None = None) -> Analysis:
         deadline=run.deadline,
         stages=treatment.stages,
         region_stages=regions.stages,
-        strays=run.strays,
+        entries=entries,
     )
 
 
-def _add(run: Run, scans: Scans, timeline: _Timeline, visit: Visit, doses: VisitDoses) -> None:
-    """Track and measure a visit's lesions, or note that it is not ready."""
-    stages, tracks = timeline.stages, timeline.tracks
+def _track(run: Run, scans: Scans, timeline: _Timeline, visit: Visit, entries: Sequence[Entry]) -> None:
+    """Add a visit's lesions to the tracks, or note that it is not ready."""
+    own = [entry for entry in entries if entry.visit is visit]
     try:
-        stages.append(advance(run, scans, stages, tracks, visit, doses))
+        timeline.stages.append(advance(run, scans, timeline.stages, timeline.tracks, visit, own))
     except NotReady as reason:
         timeline.pending.append(Pending(visit.day, reason.waiting, visit.key, visit.for_regions))
-        return
-    here = {track.sightings[-1]: track.kind for track in tracks if track.sightings[-1].visit is visit}
-    targets = [sighting for sighting, kind in here.items() if sighting.outlines and kind == "metastasis"]
-    past = [(stage.to_first, stage.treatment) for stage in stages]
-    missing = missing_days(stages, timeline.pending, visit.day)
-    gaps = [f"The visit of {day} is not analysed, and its dose may belong in the sum." for day in missing]
-    gaps += [stray.reason for stray in strays_of(run, visit, has_sum(stages))]
-    for sighting, kind in here.items():
-        others = [other.solid for other in targets if other is not sighting]
-        timeline.measurements[sighting] = observe(run, sighting, kind, others, past, gaps)
+    spare_memory(entries)
+
+
+def _measure(run: Run, timeline: _Timeline, entries: Sequence[Entry]) -> None:
+    """Give each stage its plans, and measure each lesion at each visit."""
+    to_first = {stage.visit: stage.to_first for stage in timeline.stages}
+    for number, stage in enumerate(timeline.stages):
+        visit, summed = stage.visit, in_sum_at(entries, stage.visit, timeline.pending)
+        timeline.stages[number] = replace(stage, entries=[entry for entry in summed if entry.visit is visit])
+        here = {s: track.kind_by(visit.day) for track in timeline.tracks for s in track.sightings if s.visit is visit}
+        targets = [sighting for sighting, kind in here.items() if sighting.outlines and kind == "metastasis"]
+        missing = missing_days(timeline.stages, timeline.pending, visit.day)
+        gap = f"The visit of {missing[0]} is not analysed, and its dose may belong in the sum." if missing else ""
+        for sighting, kind in here.items():
+            others = [other.solid for other in targets if other is not sighting]
+            timeline.measurements[sighting] = observe(run, sighting, kind, others, summed, to_first, gap)
+            timeline.dosings[sighting] = dosing_of(summed, sighting)
+        spare_memory(entries)

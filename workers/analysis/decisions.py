@@ -1,6 +1,7 @@
 """What a physicist can decide. Decisions are stored as these records' JSON, so fields are only ever added."""
 
 import datetime
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
@@ -15,9 +16,14 @@ from workers.dicom import limits
 Uid = Annotated[str, Field(min_length=1, max_length=256)]
 RoiRef = Annotated[str, Field(pattern=r"^.{1,256}:-?\d{1,10}[LR]?$")]
 """A structure set's SOP Instance UID, a colon and an ROI number. L or R names one side of a bilateral region."""
-RoiRefs = Annotated[
-    tuple[RoiRef, ...], BeforeValidator(lambda v: tuple(filter(None, v.split(","))) if isinstance(v, str) else v)
-]
+
+
+def _listed(value: object) -> object:
+    """A command line gives a list as one text, with commas."""
+    return tuple(filter(None, value.split(","))) if isinstance(value, str) else value
+
+
+RoiRefs = Annotated[tuple[RoiRef, ...], BeforeValidator(_listed)]
 Answer = Literal["yes", "no", "unknown"]
 Day = Annotated[datetime.date, Field(gt=datetime.date(1901, 1, 1), lt=datetime.date(2200, 1, 1))]
 Grade = Annotated[int, Field(ge=GRADES[0], le=GRADES[-1])]
@@ -42,8 +48,8 @@ class Decision(BaseModel):
     def subject(self) -> str:
         """The UID of the object that the decision is about, or nothing for one about the whole patient."""
         roi = getattr(self, "roi", None)
-        fields = ("structure_set", "series", "study", "dose", "uid")
-        return roi.rpartition(":")[0] if roi else next((getattr(self, f) for f in fields if hasattr(self, f)), "")
+        named = (getattr(self, name, None) for name in ("structure_set", "series", "study", "dose", "plan", "uid"))
+        return next(filter(None, named), roi.rpartition(":")[0] if roi else "")
 
 
 class ChooseSeries(Decision):
@@ -96,30 +102,94 @@ class SetDate(Decision):
 
 
 class UseDose(Decision):
-    """Take this dose as it is and over its rivals, as one fraction's, or as a further course on the same scan."""
+    """Take a dose as it is, as one fraction's, as a further course, or in place of other plans on its scan."""
 
     kind: Literal["dose"] = "dose"
     dose: Uid
-    use: Literal["total", "per_fraction", "further_course"] = "total"
+    use: Literal["as_is", "per_fraction", "further_course", "total"] = "total"
     gy_per_unit: float | None = Field(None, gt=0, le=limits.DOSE_GY)
 
     @property
     def is_ruling(self) -> bool:
         """Whether it says what the dose stands for. Giving its unit, or its place among the courses, does not."""
-        return self.use == "per_fraction" or (self.use == "total" and self.gy_per_unit is None)
+        return self.use in ("as_is", "per_fraction") or (self.use == "total" and self.gy_per_unit is None)
+
+
+Counts = dict[str, tuple[int | None, int | None]]
+"""The fractions delivered, or None for all, and those planned if they are stated, by the UID of a dose or a plan."""
+
+
+def _require_one(dose: str | None, plan: str | None) -> None:
+    if bool(dose) == bool(plan):
+        raise ValueError("name either the dose or the plan")
+
+
+def _require_possible(counts: Counts) -> None:
+    for delivered, planned in counts.values():
+        if planned == 0 or max(delivered or 0, planned or 0) > limits.FRACTIONS:
+            raise ValueError(f"a plan has 1 to {limits.FRACTIONS} fractions")
+        if delivered and planned and delivered > planned:
+            raise ValueError("more fractions are delivered than planned")
 
 
 class SetFractions(Decision):
-    """Say how many fractions of a dose were delivered, and how many it stands for if its plan does not tell."""
+    """Say how many fractions of a plan were delivered, and how many its dose is for if no plan says so."""
 
     kind: Literal["fractions"] = "fractions"
-    dose: Uid
+    dose: Uid | None = None
+    plan: Uid | None = Field(None, title="Or plan")
     delivered: int = Field(ge=0, le=limits.FRACTIONS)
     planned: int | None = Field(None, ge=1, le=limits.FRACTIONS)
 
+    @property
+    def counts(self) -> Counts:
+        return {self.subject: (self.delivered, self.planned)}
+
     def model_post_init(self, context: Any) -> None:
-        if self.planned and self.delivered > self.planned:
-            raise ValueError("more fractions are delivered than planned")
+        _require_one(self.dose, self.plan)
+        _require_possible(self.counts)
+
+
+class SetTreatments(Decision):
+    """Say for several plans at once how many fractions were delivered: such as 3, 3 of 5, or all."""
+
+    kind: Literal["treatments"] = "treatments"
+    uids: Annotated[tuple[Uid, ...], BeforeValidator(_listed), Field(min_length=1, title="Plans")]
+    delivered: Annotated[tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...], BeforeValidator(_listed)]
+
+    @property
+    def subject(self) -> str:
+        return self.uids[0]
+
+    @property
+    def counts(self) -> Counts:
+        found = {}
+        for uid, said in zip(self.uids, self.delivered, strict=True):
+            if not (parts := re.fullmatch(r"all|(\d{1,4})(?: *(?:/|of) *(\d{1,4}))?", said.strip().lower())):
+                raise ValueError(f'"{said[:20]}" is no number of fractions. Write such as 3, 3 of 5, or all')
+            delivered, planned = (int(part) if part else None for part in parts.groups())
+            found[uid] = delivered, planned
+        return found
+
+    def model_post_init(self, context: Any) -> None:
+        if len(self.delivered) != len(self.uids) or len(set(self.uids)) != len(self.uids):
+            raise ValueError(f"it needs one number of fractions for each of its {len(set(self.uids))} plans")
+        _require_possible(self.counts)
+
+
+class SetPrescription(Decision):
+    """Give the margin dose that a whole plan prescribes: to one ROI, such as a PTV, or else to all that it treats."""
+
+    kind: Literal["prescription"] = "prescription"
+    dose: Uid | None = None
+    plan: Uid | None = Field(None, title="Or plan")
+    prescription_gy: float = Field(
+        ge=0.1, le=limits.PRESCRIPTION_GY, title="Prescription for all planned fractions, Gy"
+    )
+    roi: RoiRef | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        _require_one(self.dose, self.plan)
 
 
 class SamePerson(Decision):
@@ -154,11 +224,11 @@ class KeepVersion(Decision):
 
 
 class Accept(Decision):
-    """Go on with a scan whose registration failed its check, or on which no lesion is contoured."""
+    """Go on with a scan whose registration failed its check, that has no lesions, or that is of the head after all."""
 
     kind: Literal["accept"] = "accept"
     series: Uid
-    check: Literal["registration", "no_lesions"]
+    check: Literal["registration", "no_lesions", "head"]
 
 
 class Event(Decision):
@@ -301,6 +371,7 @@ class Reissue(Decision):
 
     kind: Literal["reissue"] = "reissue"
     series: Uid
+    send: bool = Field(True, title="Send it even if the earlier one was not sent")
 
 
 class Withdraw(Decision):
@@ -372,3 +443,7 @@ class Decisions:
             r.number for r in self.recorded if isinstance(r.decision, Reissue) and r.decision.series in series_uids
         )
         return max(asked, default=0)
+
+    def asks_to_send(self, number: int) -> bool:
+        """Whether a decision to reissue also wants a report sent whose predecessor was not."""
+        return any(r.number == number and isinstance(r.decision, Reissue) and r.decision.send for r in self.recorded)

@@ -1,6 +1,6 @@
-"""A lesion's dose statistics and plan-quality indices, and its dose summed over courses."""
+"""A lesion's dose statistics and plan-quality indices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,41 +8,34 @@ import numpy as np
 
 from workers.analysis.cache import Cache
 from workers.analysis.lesions.tracking import Sighting
-from workers.analysis.result import Cumulative, Dosimetry
-from workers.analysis.treatment import Delivery, Treatment
-from workers.imaging.dose import best_known
-from workers.imaging.dvh import Dvh, eqd2_gy, extreme_points, histogram
+from workers.analysis.result import Basis, Dosimetry
+from workers.analysis.treatment.entries import Entry, Target
+from workers.analysis.treatment.plan_doses import Delivery
+from workers.analysis.treatment.prescriptions import prescribed_solid
+from workers.imaging.dvh import Dvh
 from workers.imaging.isodose import Cloud, cloud
-from workers.imaging.rigid import inverse, move
-from workers.imaging.sampling import sample
 from workers.imaging.shape import Solid
-from workers.imaging.volume import Floats
 
+_BASES: tuple[Basis, ...] = ("planned", "confirmed", "recorded")
+"""The least certain first."""
 _INDICES = ("selectivity", "paddick_index", "gradient_index")
 _OPEN = "The {:.3g} Gy isodose runs out of the dose grid."
 
 
-def own_delivery(sighting: Sighting, treatment: Treatment) -> Delivery | str:
-    """The plan that treats a lesion, or else the one that gives it most; or why there is none."""
-    if sighting in treatment.doubts:
-        return treatment.doubts[sighting]
-    if not treatment.deliveries:
-        return "There is no dose for this time point."
-    treating = [delivery for delivery in treatment.deliveries if sighting in delivery.treats]
-    # What spills from another lesion's plan must not pass for the dose of a target whose box was not exported.
-    treating = treating or [d for d in treatment.deliveries if sighting in d.aims_at - d.means_gy.keys()]
-    best = (treating or sorted(treatment.deliveries, key=lambda d: -d.means_gy.get(sighting, -1)))[0]
-    found = best.dose.dvh(sighting.solid)
-    if found is None or not found.is_whole:
-        return f"The dose grid reaches only {int(100 * (found.covered_fraction if found else 0))}% of the lesion."
-    return best
-
-
-def dosimetry(cache: Cache, sighting: Sighting, delivery: Delivery, neighbours: Sequence[Solid]) -> Dosimetry:
+def dosimetry(
+    cache: Cache, sighting: Sighting, entries: Sequence[Entry], delivery: Delivery, neighbours: Sequence[Solid]
+) -> Dosimetry:
+    """The figures of `delivery`, which is the dose of these entries together."""
     dose, solid = delivery.dose, sighting.solid
     dvh = dose.dvhs(solid)[0][1].scaled(delivery.factor)
-    planned_gy = delivery.prescriptions_gy.get(sighting)
-    prescription_gy = planned_gy and planned_gy * delivery.factor / delivery.to_total
+    targets = {entry: entry.targets[sighting] for entry in entries if sighting in entry.targets}
+    wider = {target.prescribed_to for target in targets.values()}
+    prescription_gy = _delivered_gy(targets, "margin_gy") if len(wider) == 1 else None
+    outline = wider.pop() if prescription_gy else None
+    counts = [
+        entry.fractions or (entry.count.share == 1 and target.fractions) or 0 for entry, target in targets.items()
+    ]
+    counts = counts or [entry.fractions or 0 for entry in entries]
     statistics = Dosimetry(
         mean_gy=dvh.mean_gy,
         max_gy=dvh.max_gy,
@@ -52,12 +45,16 @@ def dosimetry(cache: Cache, sighting: Sighting, delivery: Delivery, neighbours: 
         d50_gy=dvh.dose_to_gy(0.5),
         d5_gy=dvh.dose_to_gy(0.05),
         d1_gy=dvh.dose_to_gy(0.01),
-        treats=sighting in delivery.treats,
-        plan=dose.plan.content.label if dose.plan else "",
+        treats=any(target.is_treated for target in targets.values()),
+        plan=" + ".join(filter(None, (entry.label for entry in entries))),
         dose_uids=dose.uids,
-        fractions=delivery.fractions,
-        effective=any(source.read.content.dose_type == "EFFECTIVE" for source in dose.sources),
+        fractions=sum(counts) if all(counts) else None,
+        effective=dose.is_effective,
         prescription_gy=prescription_gy,
+        basis=min((entry.basis for entry in entries), key=_BASES.index),
+        whole_brain=entries[0].whole_brain,
+        prescribed_to=(outline.roi.name if outline else sighting.name) if prescription_gy else None,
+        point_prescription_gy=_delivered_gy(targets, "point_gy"),
     )
     levels_gy = (12.0, 20.0, 24.0, *((prescription_gy, prescription_gy / 2) if prescription_gy else ()))
 
@@ -68,14 +65,24 @@ def dosimetry(cache: Cache, sighting: Sighting, delivery: Delivery, neighbours: 
 
     inputs = dose.key, solid.key, delivery.factor, levels_gy, [other.key for other in neighbours]
     clouds = cache.get("clouds", inputs, lambda: {gy: closed_cloud(gy) for gy in levels_gy})
-    values = _indices(dvh, prescription_gy, clouds)
+    prescribed = dose.dvh(prescribed_solid(sighting, outline))
+    values = _indices(dvh, prescribed and prescribed.scaled(delivery.factor), prescription_gy, clouds)
+    values |= {} if statistics.fractions else {"fractions": "The number of fractions is unknown."}
     absent = {name: value for name, value in values.items() if isinstance(value, str)}
     known: dict[str, Any] = {name: value for name, value in values.items() if name not in absent}
     return replace(statistics, absent=absent, **known)
 
 
-def _indices(dvh: Dvh, prescription_gy: float | None, clouds: dict[float, Cloud | None]) -> dict[str, float | str]:
-    """Each value, or the reason why it is absent."""
+def _delivered_gy(targets: Mapping[Entry, Target], prescription: str) -> float | None:
+    """One kind of prescription for the fractions delivered, if each plan states it."""
+    doses_gy = [(getattr(target, prescription) or 0) * entry.count.share for entry, target in targets.items()]
+    return float(sum(doses_gy)) if doses_gy and all(doses_gy) else None
+
+
+def _indices(
+    dvh: Dvh, target: Dvh | None, prescription_gy: float | None, clouds: dict[float, Cloud | None]
+) -> dict[str, float | str]:
+    """Each value, or the reason why it is absent. `dvh` is the lesion's, and `target` that of the ROI prescribed to."""
 
     def volume_mm3(level_gy: float) -> float | str:
         found = clouds[level_gy]
@@ -92,56 +99,16 @@ def _indices(dvh: Dvh, prescription_gy: float | None, clouds: dict[float, Cloud 
             values[f"v{gy}_cc"] = whole / 1000
             values[f"v{gy}_outside_cc"] = max(0.0, whole - dvh.fraction_above(gy) * dvh.volume_mm3) / 1000
     if not prescription_gy:
-        reason = "No plan gives this lesion a prescription."
+        reason = "No plan gives this lesion a margin prescription. One can be entered."
         return values | dict.fromkeys(("prescription_gy", "coverage", *_INDICES), reason)
-    coverage = values["coverage"] = dvh.fraction_above(prescription_gy)
+    if not (target and target.is_whole):
+        return values | dict.fromkeys(
+            ("coverage", *_INDICES), "The dose grid does not reach all of the ROI prescribed to."
+        )
+    coverage = values["coverage"] = target.fraction_above(prescription_gy)
     prescribed, half = volume_mm3(prescription_gy), volume_mm3(prescription_gy / 2)
     if isinstance(prescribed, str) or not prescribed:
         return values | dict.fromkeys(_INDICES, prescribed or "The lesion nowhere reaches its prescription.")
-    selectivity = min(1.0, coverage * dvh.volume_mm3 / prescribed)
+    selectivity = min(1.0, coverage * target.volume_mm3 / prescribed)
     gradient = half if isinstance(half, str) else half / prescribed
     return values | dict(zip(_INDICES, (selectivity, coverage * selectivity, gradient), strict=True))
-
-
-def cumulative(
-    cache: Cache, sighting: Sighting, past: Sequence[tuple[Floats, Treatment]], alpha_beta_gy: float
-) -> Cumulative | str:
-    """Sum every plan so far, point by point. `past` has each visit's matrix to the first visit, with its treatment."""
-    if any(treatment.doubt for _, treatment in past):
-        return "A dose that belongs in the sum is in doubt."
-    terms = [(inverse(to_first) @ sighting.to_first, d) for to_first, treatment in past for d in treatment.deliveries]
-    if not terms:
-        return "There is no dose so far."
-    if any(delivery.dose.plan and len(delivery.dose.plan.content.groups) > 1 for _, delivery in terms):
-        return "A plan has several fraction groups, so the dose of each fraction is unknown."
-
-    def add_up() -> Cumulative | str:
-        solid = sighting.solid
-        samples = sample(solid)
-        peaks = [
-            move(inverse(matrix), extreme_points(solid.moved(matrix), grid))
-            for matrix, delivery in terms
-            for grid in delivery.dose.grids
-        ]
-        points = np.concatenate([samples, *peaks])
-        sum_gy, sum_eqd2_gy = np.zeros(len(points)), np.zeros(len(points))
-        for matrix, delivery in terms:
-            gy = best_known(delivery.dose.grids, move(matrix, points)) * delivery.factor
-            sum_gy += gy
-            sum_eqd2_gy += eqd2_gy(gy, delivery.fractions, alpha_beta_gy)
-        physical, eqd2 = (histogram(solid.volume_mm3, *np.split(gy, [len(samples)])) for gy in (sum_gy, sum_eqd2_gy))
-        if not physical.is_whole:
-            return "The grid of a plan does not reach all of the lesion, and dose outside a grid is unknown."
-        return Cumulative(
-            plans=len(terms),
-            mean_gy=physical.mean_gy,
-            max_gy=physical.max_gy,
-            d95_gy=physical.dose_to_gy(0.95),
-            mean_eqd2_gy=eqd2.mean_gy,
-            max_eqd2_gy=eqd2.max_gy,
-            d95_eqd2_gy=eqd2.dose_to_gy(0.95),
-            alpha_beta_gy=alpha_beta_gy,
-        )
-
-    inputs = [(d.dose.key, d.factor, d.fractions, matrix.round(6).tolist()) for matrix, d in terms]
-    return cache.get("cumulative", (sighting.solid.key, inputs, alpha_beta_gy), add_up)

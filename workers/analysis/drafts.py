@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 
-from workers.analysis.cache import fingerprint
+from workers.analysis.cache import ALGORITHM_VERSION, fingerprint
 from workers.analysis.case import Case, IssuedReport, Pins, Run
-from workers.analysis.decisions import Decision, Decisions, Event, MoveStudy, Reissue, SetOutcome
-from workers.analysis.holds import Hold
-from workers.analysis.plan_doses import strays_of
-from workers.analysis.result import Lesion, TimePoint
-from workers.analysis.stages import Stage, has_sum
+from workers.analysis.decisions import Decision, Decisions, Event, MoveStudy, Reissue, SetOutcome, SetTreatments
+from workers.analysis.holds import Code
+from workers.analysis.result import Lesion, TimePoint, Treatment
+from workers.analysis.stages import Stage
 from workers.analysis.story import Story, earlier_pending
-from workers.analysis.strays import Stray
+from workers.analysis.treatment.entries import Entry
+from workers.analysis.treatment.record import in_sum_at
 from workers.analysis.visits.exams import Pending
 from workers.dicom.objects import Instance
 from workers.dicom.series import Stack
@@ -37,32 +38,45 @@ class Draft:
     evidence: Sequence[Instance] = ()
     own_inputs: Sequence[Instance] = ()
     remarks: Sequence[str] = ()
+    treatments: Sequence[Treatment] = ()
 
     @property
     def revision(self) -> int:
         return self.predecessor.revision + 1 if self.predecessor else 1
 
 
-def drafts(run: Run, stages: Sequence[Stage], pending: Sequence[Pending], story: Story) -> Iterator[Draft]:
+def drafts(
+    run: Run, stages: Sequence[Stage], pending: Sequence[Pending], story: Story, record: Mapping[Entry, Treatment]
+) -> Iterator[Draft]:
     """A report is due when the fingerprint of its inputs is not that of its latest issue."""
     inputs: list[object] = []
     on_hold: list[str] = []
-    awaits_dose = False
     for count, stage in enumerate(stages, 1):
         visit, so_far = stage.visit, stages[:count]
-        holds = sorted((hold for hold in run.holds.values() if hold.time_point == visit.key), key=lambda hold: hold.id)
+        holds = [hold for hold in run.holds.values() if hold.time_point == visit.key and hold.code != Code.TREATMENT]
+        holds.sort(key=lambda hold: hold.id)
         inputs.append(sorted(outline.ref for outline in stage.outlines))
-        inputs.append((sorted(one.file.digest for one in stage.inputs), str(visit.day), [hold.id for hold in holds]))
+        scanned = sorted(one.file.digest for one in replace(stage, entries=()).inputs)
+        inputs.append((scanned, str(visit.day), [hold.id for hold in holds]))
         on_hold += [f"On hold: {hold.message}" for hold in holds]
-        strays = strays_of(run, visit, has_sum(so_far))
-        awaits_dose |= any(stray.is_awaited for stray in strays) or stage.doses.doubt != stage.doses.lasting_doubt
-        if doubts := _doubts_on_dose(stage, strays, holds):
-            inputs.append(sorted(doubts))
-            on_hold += [doubt for doubt in doubts.values() if doubt not in on_hold]
-        decisions = [recorded for recorded in run.decisions.recorded if _bears_on(recorded.decision, so_far, story)]
+        summed = in_sum_at(list(record), visit, pending)
+        # Neither a dose that is on its way nor a doubt that a later scan raises supersedes a report.
+        lasting = [entry for entry in summed if not entry.is_awaited]
+        states = sorted(_state(entry, visit.day) for entry in lasting)
+        awaits_dose = len(lasting) < len(summed) or any(_is_doubted_later(entry, visit.day) for entry in summed)
+        listed = [e for e in record if not visit.for_regions and (e in summed or (e.day or date.min) <= visit.day)]
+        doubts = [
+            e.absent
+            for e in lasting
+            if e.absent and all(e.absent != hold.message for hold in run.holds.values() if hold.time_point)
+        ]
+        uids = {uid for entry in listed if entry.visit or entry in summed for uid in entry.uids}
+        decisions = [one for one in run.decisions.recorded if _bears_on(one.decision, so_far, story, uids)]
         before = earlier_pending(pending, visit.day)
         held_days = sorted({str(one.day) for one in before})
-        own = fingerprint(inputs, [recorded.number for recorded in decisions], held_days, visit.exam.pins.decision)
+        own = fingerprint(
+            inputs, states, [recorded.number for recorded in decisions], held_days, visit.exam.pins.decision
+        )
         issued = run.case.reports.get(visit.key)
         is_current = issued and issued.fingerprint == own and (awaits_dose or not issued.pins.awaits_dose)
         if any(one.waiting for one in before) or is_current:
@@ -73,7 +87,7 @@ def drafts(run: Run, stages: Sequence[Stage], pending: Sequence[Pending], story:
             time_point=visit.key,
             fingerprint=own,
             predecessor=issued,
-            pins=replace(visit.exam.pins, awaits_dose=awaits_dose),
+            pins=replace(visit.exam.pins, awaits_dose=awaits_dose, algorithm=ALGORITHM_VERSION),
             study=filed_under(run.case, stage, stages),
             time_points=[one.time_point for one in so_far],
             lesions=lesions,
@@ -81,17 +95,26 @@ def drafts(run: Run, stages: Sequence[Stage], pending: Sequence[Pending], story:
             solids=solids,
             evidence=[instance for one in so_far for instance in one.inputs],
             own_inputs=stage.inputs,
-            remarks=[*on_hold, *left_out, *map(str, decisions)],
+            remarks=[*on_hold, *dict.fromkeys(doubts), *left_out, *_possible_lesions(stage), *map(str, decisions)],
+            treatments=[record[entry] for entry in listed],
         )
 
 
-def _doubts_on_dose(stage: Stage, strays: Sequence[Stray], holds: Sequence[Hold]) -> dict[str, str]:
-    """Those that are not among the visit's own holds. A dose that is on its way supersedes no report."""
-    doubts = {stray.uid: stray.reason for stray in strays if not stray.is_awaited}
-    doubt = stage.doses.lasting_doubt
-    if doubt and doubt not in (*doubts.values(), *(hold.message for hold in holds)):
-        doubts[stage.visit.key] = f"The dose of {stage.visit.day} is in doubt. {doubt}"
-    return doubts
+def _is_doubted_later(entry: Entry, day: date) -> bool:
+    return bool(entry.doubts) and all(doubt.since > day for doubt in entry.doubts)
+
+
+def _state(entry: Entry, day: date) -> str:
+    """All that the report on a scan of this day takes from an entry."""
+    digests = sorted(instance.file.digest for instance in entry.inputs or entry.objects)
+    if entry.problem or (entry.doubts and not _is_doubted_later(entry, day)):
+        return repr((digests, "in_doubt"))
+    return repr((digests, "planned" if entry.doubts or entry.basis == "planned" else str(entry.count)))
+
+
+def _possible_lesions(stage: Stage) -> Iterator[str]:
+    for roi in (roi for roi in stage.left_out if roi.may_be_lesion):
+        yield f'ROI "{roi.roi_name}" may be a lesion. It is left out, as {roi.reason}.'
 
 
 def withdrawals(run: Run, stages: Sequence[Stage], pending: Sequence[Pending]) -> Iterator[Draft]:
@@ -101,7 +124,14 @@ def withdrawals(run: Run, stages: Sequence[Stage], pending: Sequence[Pending]) -
     remark = "The earlier report on this scan is withdrawn: the scan or its contours have left this patient's analysis."
     for key, issued in run.case.reports.items():
         if key not in present and issued.fingerprint != WITHDRAWN:
-            yield Draft(key, WITHDRAWN, issued, issued.pins, issued.study, remarks=[remark])
+            yield Draft(
+                key,
+                WITHDRAWN,
+                issued,
+                replace(issued.pins, algorithm=ALGORITHM_VERSION),
+                issued.study,
+                remarks=[remark],
+            )
 
 
 def filed_under(case: Case, stage: Stage, stages: Sequence[Stage]) -> dict[str, str]:
@@ -115,8 +145,8 @@ def filed_under(case: Case, stage: Stage, stages: Sequence[Stage]) -> dict[str, 
     return {**study, **person, "PatientID": case.patient_id, "IssuerOfPatientID": case.issuer}
 
 
-def _bears_on(decision: Decision, stages: Sequence[Stage], story: Story) -> bool:
-    """Whether a decision is part of the report on the last of these stages."""
+def _bears_on(decision: Decision, stages: Sequence[Stage], story: Story, plans: set[str]) -> bool:
+    """Whether a decision is part of the report on the last of these stages, whose record has the objects `plans`."""
     last_day = stages[-1].visit.day
     if isinstance(decision, Event):
         seen = (track for track in story.tracks if track.sightings[0].day <= last_day)
@@ -124,10 +154,11 @@ def _bears_on(decision: Decision, stages: Sequence[Stage], story: Story) -> bool
         return has_happened and any(decision.roi in track.refs for track in seen)
     if isinstance(decision, SetOutcome | Reissue) or not decision.subject:
         return False
+    if plans.intersection(decision.uids if isinstance(decision, SetTreatments) else [decision.subject]):
+        return True
     for stage in stages:
         visit = stage.visit
         uids = {visit.exam.study_uid, *visit.exam.series_uids, *(d.structures.uid for d in visit.drawings)}
-        uids |= {uid for plan in stage.doses.plans for uid in plan.uids}
         if decision.subject in uids | {instance.uid for instance in stage.inputs}:
             return True
     return False

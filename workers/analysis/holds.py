@@ -1,5 +1,6 @@
 """Holds: doubts that a physicist must settle."""
 
+import datetime
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -50,14 +51,34 @@ class Code(StrEnum):
     """The doses at hand do not add up to exactly one plan."""
     CONFLICTING_DOSES = "conflicting_doses"
     """Two doses disagree on one lesion."""
-    REPLAN_OR_COURSE = "replan_or_course"
-    """A later plan on the same scan may replace the first, or add to it."""
+    EFFECTIVE_DOSE = "effective_dose"
+    """A plan's only dose may be an EQD2 or a BED."""
+    DOSE_OFF_PRESCRIPTION = "dose_off_prescription"
+    """A dose is far from what its plan prescribes."""
     DOSE_MISSES_TARGET = "dose_misses_target"
     """A dose treats no lesion, or misses one that its plan names."""
     PER_FRACTION_DOSE = "per_fraction_dose"
     """A dose looks like that of one fraction."""
+    TREATMENT = "treatment"
+    """How many fractions of one or more plans were delivered."""
+    REPLAN_OR_COURSE = "replan_or_course"
+    """Only in results that release 0.1.0 stored."""
     FRACTIONS = "fractions"
-    """A plan's fractions fit neither a course nor the whole schedule."""
+    """Only in results that release 0.1.0 stored."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A plan in the table of a `treatment` hold. `date` is its scan's, and `planned` its dose in words."""
+
+    label: str
+    date: datetime.date | None
+    plan_date: datetime.date | None
+    approval: str | None
+    lesions: tuple[str, ...]
+    planned: str
+    has_dose: bool
+    doubts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -66,6 +87,8 @@ class Choice:
 
     label: str
     decision: dict[str, Any]
+    table: tuple[Row, ...] = ()
+    """A row for each value of the decision's `delivered`, which the physicist may change."""
 
 
 def choice(label: str, kind: str, **fields: object) -> Choice:

@@ -9,13 +9,14 @@ from scipy import ndimage
 
 from workers.analysis.case import Identity, Run
 from workers.analysis.decisions import Kind
-from workers.analysis.dosimetry import cumulative, dosimetry, own_delivery
+from workers.analysis.dosimetry import dosimetry
 from workers.analysis.lesions.episodes import Episode
 from workers.analysis.lesions.roi_names import Claim
 from workers.analysis.lesions.tracking import Sighting, Track
 from workers.analysis.radiomics import Region
 from workers.analysis.result import Observation
-from workers.analysis.treatment import Treatment
+from workers.analysis.treatment.entries import Entry
+from workers.analysis.treatment.summation import cumulative, own_dose
 from workers.analysis.visits.assembly import Visit
 from workers.features.extraction import Unmeasurable
 from workers.features.perturbation import relative_volumes, volume_ratio_interval
@@ -42,12 +43,13 @@ def observe(
     sighting: Sighting,
     kind: Kind,
     others: Sequence[Solid],
-    past: Sequence[tuple[Floats, Treatment]],
-    gaps: Sequence[str],
+    entries: Sequence[Entry],
+    to_first: Mapping[Visit, Floats],
+    gap: str,
 ) -> Measurement:
     """Measure one lesion at one time point.
 
-    `past` has every analysed visit's treatment, ending with this one's, and `gaps` say what their sum may lack.
+    `entries` are the plans so far, `to_first` registers their scans, and `gap` says what else their sum may lack.
     """
     visit = sighting.visit
     observation = Observation(
@@ -60,10 +62,10 @@ def observe(
     if not sighting.is_measured:
         return Measurement(observation)
     solid, grid = sighting.solid, visit.scan.grid
-    delivery = own_delivery(sighting, past[-1][1])
-    summed = gaps[0] if gaps else cumulative(run.cache, sighting, past, visit.rules.dose.alpha_beta_gy)
+    own = own_dose(sighting, entries)
+    summed = gap or cumulative(run.cache, sighting, entries, to_first)
     image = Region(visit, solid, volume_only=_volume_only(visit, kind))
-    regions = (image, *([] if isinstance(delivery, str) else [Region(visit, solid, delivery)]))
+    regions = (image, *([] if isinstance(own, str) else [Region(visit, solid, own[1])]))
     spread, pieces = run.cache.get("raster", regions[0].key, lambda: _raster_facts(solid, grid))
     stated_cc = [outline.roi.stated_volume_cc or 0 for outline in sighting.outlines]
     x, y, z = solid.centroid_mm.tolist()
@@ -72,8 +74,8 @@ def observe(
         volume_mm3=solid.volume_mm3,
         stated_volume_mm3=1000 * sum(stated_cc) if all(0 < cc < 1e6 for cc in stated_cc) else None,
         centroid_mm=(x, y, z),
-        dose=None if isinstance(delivery, str) else dosimetry(run.cache, sighting, delivery, others),
-        dose_absent=delivery if isinstance(delivery, str) else None,
+        dose=None if isinstance(own, str) else dosimetry(run.cache, sighting, *own, others),
+        dose_absent=own if isinstance(own, str) else None,
         cumulative=None if isinstance(summed, str) else summed,
         cumulative_absent=summed if isinstance(summed, str) else None,
         feature_keys={region.image: region.key for region in regions},
@@ -162,7 +164,11 @@ def _with_role(
         notes.append("No dose is known for it, so it is taken as staged.")
     if episode.may_lack_first_course and sighting.day >= episode.pre.day:
         notes.append("Its first known course is like a second one. If a first was given, send that plan and its dose.")
-    if sighting.courses and episode.is_past_schedule(sighting.day):
+    if episode.regimen is None and sighting is episode.pre:
+        notes.append("Its regimen is unknown, as the dose that was exported does not reach it.")
+    if any(dosing.in_doubt for dosing in episode.history.values()) and sighting.day >= episode.pre.day:
+        notes.append("Its role and regimen follow the likeliest answer, while a plan's delivery is in doubt.")
+    if episode.history[sighting].courses and episode.is_past_schedule(sighting.day):
         notes.append("It has had more courses than the schedule has.")
     return replace(observation, role=None if doubts else role, regimen=episode.regimen, notes=tuple(notes))
 

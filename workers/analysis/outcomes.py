@@ -6,8 +6,8 @@ from datetime import date, timedelta
 
 from store.rules import Schedule
 from workers.analysis.decisions import BevacizumabCourse, Decisions, Event, SetOutcome
-from workers.analysis.lesions.episodes import Episode
-from workers.analysis.lesions.tracking import Sighting, Track
+from workers.analysis.lesions.episodes import Episode, History
+from workers.analysis.lesions.tracking import Track
 from workers.analysis.result import Outcome
 from workers.analysis.visits.exams import Exam
 
@@ -15,7 +15,7 @@ from workers.analysis.visits.exams import Exam
 def outcome(
     track: Track,
     episode: Episode,
-    sightings: Sequence[Sighting],
+    sightings: History,
     exams: Sequence[Exam],
     schedule: Schedule,
     decisions: Decisions,
@@ -48,10 +48,13 @@ def outcome(
     until = found.date or last
     during = [sighting for sighting in sightings if episode.pre.day <= sighting.day <= until]
     events = [event for event, day in _events(track, decisions) if episode.pre.day <= day <= until]
+    events += ["whole_brain_rt" for sighting in during if sightings[sighting].whole_brain and sighting.day < until]
     reasons = {
         f"{events[0].replace('_', ' ')} before the outcome scan" if events else "": bool(events),
         "resection cavity": any(sighting.cavity for sighting in during),
         "merged with another lesion": bool(track.parents) or any(s.state == "merged" for s in during),
+        "a treatment is in doubt": any(sightings[sighting].in_doubt for sighting in during),
+        "no second course": episode.regimen != "staged",
         "third course": episode.is_past_schedule(date.max),
         "no contour at the pre or the intra scan": not (episode.pre.is_measured and intra and intra.is_measured),
         "a visit is on hold": bool(episode.doubts_on_pre(held_days))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from workers.analysis.cache import fingerprint
-from workers.analysis.treatment import Delivery
+from workers.analysis.treatment.plan_doses import Delivery
 from workers.analysis.visits.assembly import Visit
 from workers.analysis.visits.scans import Scans, key_of
 from workers.features.extraction import HeadStatistics, Unmeasurable, extract, feature_mask, head_statistics

@@ -17,10 +17,54 @@ State = Literal["first", "new", "matched", "merged", "split", "not_contoured", "
 """first: at the patient's first time point. new: not there before. merged: has run together with the `related`
 lesions. split: now in several pieces, measured as one. not_contoured: no outline, which does not mean gone."""
 
+Basis = Literal["recorded", "confirmed", "planned", "in_doubt"]
+"""Where the fractions delivered come from: treatment records; a decision or a setting; the plan; or nowhere yet."""
+SetAside = Literal["rejected", "verification", "copy", "draft", "ignored", "summed", "other_site"]
+
+
+@dataclass(frozen=True)
+class Prescription:
+    """A prescription as a plan states it. `target` is its description, and may be empty."""
+
+    target: str
+    dose_gy: float
+    fractions: int | None
+    at_point: bool
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """An entry of the treatment record. `date` is its scan's. Doses are for all planned fractions.
+
+    One that is set aside has no basis. `summary` gives the delivered dose and the basis in words.
+    """
+
+    label: str
+    plan_uid: str | None
+    dose_uids: tuple[str, ...]
+    date: datetime.date | None
+    time_point: str | None
+    plan_date: datetime.date | None
+    approval: str | None
+    lesions: tuple[str, ...]
+    whole_brain: bool
+    planned_fractions: int | None
+    delivered_fractions: int | None
+    prescription_gy: float | None
+    prescriptions: tuple[Prescription, ...]
+    planned_max_gy: float | None
+    basis: Basis | None
+    set_aside: SetAside | None
+    doubts: tuple[str, ...]
+    summary: str
+
 
 @dataclass(frozen=True)
 class Dosimetry:
-    """One plan's delivered dose in one lesion. `absent` has the reason for each value that is None."""
+    """The delivered dose of a time point's plans in one lesion. `absent` has the reason for each value that is None.
+
+    Coverage and the indices are those of the ROI `prescribed_to`.
+    """
 
     mean_gy: float
     max_gy: float
@@ -33,7 +77,7 @@ class Dosimetry:
     treats: bool
     plan: str
     dose_uids: tuple[str, ...]
-    fractions: int
+    fractions: int | None
     effective: bool
     prescription_gy: float | None = None
     coverage: float | None = None
@@ -47,6 +91,10 @@ class Dosimetry:
     v20_outside_cc: float | None = None
     v24_outside_cc: float | None = None
     absent: dict[str, str] = field(default_factory=dict)
+    basis: Basis | None = None
+    whole_brain: bool = False
+    prescribed_to: str | None = None
+    point_prescription_gy: float | None = None
 
 
 @dataclass(frozen=True)
@@ -57,10 +105,11 @@ class Cumulative:
     mean_gy: float
     max_gy: float
     d95_gy: float
-    mean_eqd2_gy: float
-    max_eqd2_gy: float
-    d95_eqd2_gy: float
+    mean_eqd2_gy: float | None
+    max_eqd2_gy: float | None
+    d95_eqd2_gy: float | None
     alpha_beta_gy: float
+    eqd2_absent: str | None = None
 
 
 @dataclass(frozen=True)
@@ -152,6 +201,7 @@ class Result:
     holds: tuple[Hold, ...]
     time_points: tuple[TimePoint, ...]
     lesions: tuple[Lesion, ...]
+    treatments: tuple[Treatment, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return dict(_RESULT.dump_python(self, mode="json"))

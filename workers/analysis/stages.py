@@ -1,18 +1,16 @@
-"""Taking visits in time order: register, choose lesions, track, and settle the dose."""
+"""Taking visits in time order: register, choose lesions and track them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from workers.analysis.case import Run
-from workers.analysis.courses import treat
 from workers.analysis.lesions.choosing import choose_lesions
 from workers.analysis.lesions.outlines import Outline
 from workers.analysis.lesions.tracking import Track, follow
-from workers.analysis.plan_doses import VisitDoses
 from workers.analysis.result import LeftOut, TimePoint
-from workers.analysis.targets import is_planned, is_targeted
-from workers.analysis.treatment import Treatment
+from workers.analysis.treatment.entries import Entry
+from workers.analysis.treatment.targets import is_planned, is_targeted
 from workers.analysis.visits.alignment import align
 from workers.analysis.visits.assembly import Visit
 from workers.analysis.visits.scans import Scans
@@ -29,10 +27,10 @@ class Stage:
     agreement: float | None
     outlines: Sequence[Outline]
     left_out: Sequence[LeftOut]
-    doses: VisitDoses
-    treatment: Treatment
     has_unplaced_lesion: bool
     """A lesion is on hold that belongs to no track yet, through broken contours or a doubtful match."""
+    entries: Sequence[Entry] = ()
+    """The plans on its scan that were given, or may have been."""
 
     @property
     def inputs(self) -> list[Instance]:
@@ -42,7 +40,7 @@ class Stage:
         used = [
             *(place[0].instance for place in self.visit.scan.places),
             *(instance for drawing in drawings for instance in drawing.inputs),
-            *(instance for delivery in self.treatment.deliveries for instance in delivery.dose.inputs),
+            *(instance for entry in self.entries for instance in entry.inputs),
         ]
         return list(dict.fromkeys(used))
 
@@ -50,7 +48,7 @@ class Stage:
     def time_point(self) -> TimePoint:
         visit = self.visit
         x, y, z = visit.scan.grid.spacing_mm.tolist()
-        notes = [*(outline.drawing.note for outline in self.outlines), *self.treatment.notes]
+        notes = [outline.drawing.note for outline in self.outlines]
         return TimePoint(
             date=visit.day,
             series_uid=visit.scan.header.series_uid,
@@ -66,20 +64,13 @@ class Stage:
         )
 
 
-def has_sum(stages: Sequence[Stage]) -> bool:
-    return any(stage.treatment.deliveries for stage in stages)
-
-
 def advance(
-    run: Run, scans: Scans, earlier: Sequence[Stage], tracks: list[Track], visit: Visit, doses: VisitDoses
+    run: Run, scans: Scans, earlier: Sequence[Stage], tracks: list[Track], visit: Visit, entries: Sequence[Entry]
 ) -> Stage:
     """Add a visit to the tracks. Raises NotReady, with the tracks untouched, if it waits or is held."""
     to_first, agreement = align(run, scans, [(stage.visit, stage.to_first) for stage in earlier], visit)
-    planned, targeted = partial(is_planned, doses), partial(is_targeted, run, visit, doses)
+    planned, targeted = partial(is_planned, entries), partial(is_targeted, entries)
     selection = choose_lesions(run, scans, tracks, visit, to_first, planned, targeted)
     unmatched = follow(run, scans, tracks, visit, to_first, selection.chosen)
     unplaced = bool(unmatched) or selection.candidates.has_broken_lesion
-    given = [delivery for stage in earlier for delivery in stage.treatment.deliveries]
-    treatment = treat(run, visit, doses, tracks, given, unplaced)
-    left_out = selection.candidates.left_out
-    return Stage(visit, to_first, agreement, selection.chosen, left_out, doses, treatment, unplaced)
+    return Stage(visit, to_first, agreement, selection.chosen, selection.candidates.left_out, unplaced)

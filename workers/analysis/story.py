@@ -3,15 +3,14 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 
-from workers.analysis.case import Identity, Run
-from workers.analysis.lesions.episodes import episodes, history
+from workers.analysis.case import SAME_VISIT_DAYS, Identity, Run
+from workers.analysis.lesions.episodes import History, episodes, history
 from workers.analysis.lesions.labels import label_number
 from workers.analysis.lesions.tracking import Sighting, Track
 from workers.analysis.observations import Measurement, in_timeline
 from workers.analysis.outcomes import outcome
 from workers.analysis.result import Lesion
 from workers.analysis.stages import Stage
-from workers.analysis.strays import SAME_VISIT_DAYS
 from workers.analysis.visits.exams import Exam, Pending
 from workers.imaging.shape import Solid
 
@@ -36,28 +35,29 @@ class Story:
         stages: Sequence[Stage],
         tracks: Sequence[Track],
         measurements: Mapping[Sighting, Measurement],
+        dosings: History,
         pending: Sequence[Pending],
         exams: Sequence[Exam],
         identities: Mapping[Track, Identity],
     ) -> None:
-        self._run, self._stages, self._measurements = run, stages, measurements
+        self._run, self._stages, self._measurements, self._dosings = run, stages, measurements, dosings
         self._pending, self._exams, self.identities = pending, exams, identities
         self.tracks = sorted(tracks, key=lambda track: label_number(self.identities[track]))
 
     def until(self, count: int) -> tuple[list[Lesion], dict[tuple[str, str], Solid]]:
         """The lesions after `count` stages, and their outlines by label and time point."""
         visits = [stage.visit for stage in self._stages[:count]]
-        schedule, decisions = visits[-1].rules.schedule, self._run.decisions
+        rules, decisions = visits[-1].rules, self._run.decisions
         lesions: list[Lesion] = []
         solids: dict[tuple[str, str], Solid] = {}
         for track in (track for track in self.tracks if track.sightings[0].visit in visits):
             label, uid = self.identities[track].label, self.identities[track].tracking_uid
-            sightings = [sighting for sighting in history(track) if sighting.visit in visits]
-            found = episodes(sightings, schedule, decisions)
-            held_days = self._held_days(sightings[0].day, visits[-1].day)
+            past = {s: dosing for s, dosing in history(track, self._dosings).items() if s.visit in visits}
+            found = episodes(past, rules, decisions)
+            held_days = self._held_days(next(iter(past)).day, visits[-1].day)
             observations = tuple(in_timeline(track, found, self._measurements, self.identities, held_days))
-            staged = [e for e in found if track.kind == "metastasis" and e.regimen == "staged"]
-            outcomes = tuple(outcome(track, e, sightings, self._exams, schedule, decisions, held_days) for e in staged)
+            staged = [e for e in found if track.kind == "metastasis" and (e.regimen == "staged" or e.intra)]
+            outcomes = tuple(outcome(track, e, past, self._exams, rules.schedule, decisions, held_days) for e in staged)
             kind = track.kind_by(visits[-1].day)
             lesions.append(Lesion(label, uid, kind, observations[-1].regimen, observations, outcomes))
             solids |= {(label, s.visit.key): s.solid for s in track.sightings if s.is_measured and s.visit in visits}

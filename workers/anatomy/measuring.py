@@ -10,6 +10,7 @@ import numpy as np
 from workers.analysis.cache import Cache
 from workers.analysis.result import Result
 from workers.analysis.stages import Stage
+from workers.analysis.treatment.summation import unknown_fractions
 from workers.analysis.visits.scans import Scans
 from workers.anatomy.contours import union_cc
 from workers.anatomy.factors import Factor, Factors, LesionFactors, Source, Value
@@ -53,7 +54,7 @@ def measure_factors(
     anatomy = _Anatomy.of(found)
     doubt = _doubt(stages, result) or missing_dose
     targets = doubt or targets_of(stages, reference, result) or "No plan treats a contoured target."
-    dose = targets if isinstance(targets, str) else _mixed(stages) or SummedDose.of(stages, reference, alpha_beta_gy)
+    dose = targets if isinstance(targets, str) else SummedDose.of(stages, reference, alpha_beta_gy)
     lesions = [] if isinstance(targets, str) else targets
     peaks = [dose if isinstance(dose, str) else dose.peak_in(one.solid, one.points_mm) for one in lesions]
     maximum = dose if isinstance(dose, str) else dose.maximum(peaks)
@@ -69,7 +70,7 @@ def measure_factors(
         series_uid=reference.visit.scan.header.series_uid,
         anatomy=found.parts.sources,
         checks=tuple(found.checks),
-        notes=tuple(dict.fromkeys([*found.notes, *(note for stage in stages for note in stage.treatment.notes)])),
+        notes=tuple(dict.fromkeys(found.notes)),
         alpha_beta_gy=alpha_beta_gy,
         overlay_png=overlay(
             found.parts, None if isinstance(maximum, str) else maximum.point_mm, reference, scans, cache
@@ -104,17 +105,11 @@ class _Anatomy:
 
 def _doubt(stages: Sequence[Stage], result: Result) -> str:
     """Why the list of delivered plans may be incomplete, if so."""
-    if doubt := next((stage.treatment.doubt for stage in stages if stage.treatment.doubt), ""):
+    if doubt := next((entry.absent for stage in stages for entry in stage.entries if entry.absent), ""):
         return f"A dose is in doubt. {doubt}"
     keys = {stage.visit.key for stage in stages}
     hold = next((hold for hold in result.holds if hold.time_point not in keys), None)
     return f"Something on hold may bring more dose. {hold.message}" if hold else ""
-
-
-def _mixed(stages: Sequence[Stage]) -> str:
-    plans = [one.dose.plan.content for stage in stages for one in stage.treatment.deliveries if one.dose.plan]
-    is_mixed = any(len(plan.groups) > 1 for plan in plans)
-    return "A plan has several fraction groups, so the dose of each fraction is unknown." if is_mixed else ""
 
 
 def _sources(known: object) -> tuple[Source, ...]:
@@ -208,11 +203,13 @@ def _fractionation(stages: Sequence[Stage], targets: Sequence[Target] | str) -> 
     """The most fractions that any of the targets had, and the highest dose in one fraction."""
     if isinstance(targets, str):
         return dict.fromkeys(("fractions", "dose_per_fraction_gy"), Factor(None, absent=targets))
-    fractions = max(sum(count for count, _ in target.courses) for target in targets)
+    if not all(count for target in targets for count, _ in target.courses):
+        return _fractionation(stages, unknown_fractions([entry for stage in stages for entry in stage.entries]))
+    fractions = max(sum(count or 0 for count, _ in target.courses) for target in targets)
     doses_gy = [gy for target in targets for _, gy in target.courses]
     if not fractions:
         return _fractionation(stages, "No plan is known to treat this target.")
-    reason = _mixed(stages) or ("" if all(doses_gy) else "A target has neither a prescription nor a dose grid.")
+    reason = "" if all(doses_gy) else "A target has neither a prescription nor a dose grid."
     return {
         "fractions": Factor(fractions, ("plan",)),
         "dose_per_fraction_gy": Factor(None, absent=reason)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from workers.analysis.stages import Stage
+from workers.analysis.treatment.summation import unknown_fractions
 from workers.anatomy.freesurfer import Mask
 from workers.anatomy.lattices import centres_mm
 from workers.anatomy.parts import Region
@@ -44,12 +45,15 @@ class SummedDose:
     alpha_beta_gy: float
 
     @classmethod
-    def of(cls, stages: Sequence[Stage], reference: Stage, alpha_beta_gy: float) -> "SummedDose":
-        terms = []
+    def of(cls, stages: Sequence[Stage], reference: Stage, alpha_beta_gy: float) -> "SummedDose | str":
+        entries, terms = [entry for stage in stages for entry in stage.entries], []
+        if reason := next((entry.absent for entry in entries if entry.absent), "") or unknown_fractions(entries):
+            return reason
         for stage in stages:
             matrix = inverse(reference.to_first) @ stage.to_first
-            for plan in stage.treatment.deliveries:
-                terms.append(Term([grid.moved(matrix) for grid in plan.dose.grids], plan.factor, plan.fractions))
+            for plan in stage.entries:
+                if plan.dose and plan.fractions:
+                    terms.append(Term([grid.moved(matrix) for grid in plan.dose.grids], plan.factor, plan.fractions))
         return cls(terms, alpha_beta_gy)
 
     def _eqd2_gy(self, term: Term, gy: Floats) -> Floats:

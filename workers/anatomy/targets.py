@@ -10,9 +10,10 @@ import numpy as np
 from workers.analysis.decisions import roi_ref
 from workers.analysis.lesions.outlines import Outline
 from workers.analysis.lesions.roi_names import classify
+from workers.analysis.lesions.tracking import Sighting
 from workers.analysis.result import Result
 from workers.analysis.stages import Stage
-from workers.analysis.treatment import Delivery
+from workers.analysis.treatment.entries import Entry
 from workers.imaging.rigid import inverse
 from workers.imaging.shape import Shape, Solid
 from workers.imaging.volume import Floats
@@ -31,7 +32,7 @@ class Target:
     day: date
     solid: Solid
     clinical: list[Shape]
-    courses: list[tuple[int, float | None]] = field(default_factory=list)
+    courses: list[tuple[int | None, float | None]] = field(default_factory=list)
 
     @cached_property
     def points_mm(self) -> Floats:
@@ -42,16 +43,16 @@ class Target:
 
 def is_treated(stage: Stage) -> bool:
     """A dose in doubt counts: it was probably given."""
-    return bool(stage.treatment.deliveries or stage.treatment.doubt)
+    return bool(stage.entries)
 
 
 def targets_of(stages: Sequence[Stage], reference: Stage, result: Result) -> list[Target]:
     """Every lesion that a plan aims at, and every CTV of a treated visit: plans seldom name the elective ones."""
     labels = {roi: lesion.label for lesion in result.lesions for seen in lesion.observations for roi in seen.rois}
     found: dict[str, Target] = {}
-    for stage in (stage for stage in stages if stage.treatment.deliveries):
-        matrix, deliveries = inverse(reference.to_first) @ stage.to_first, stage.treatment.deliveries
-        aimed = {outline for plan in deliveries for sighting in plan.aims_at for outline in sighting.outlines}
+    for stage in (stage for stage in stages if stage.entries):
+        matrix, deliveries = inverse(reference.to_first) @ stage.to_first, stage.entries
+        aimed = {outline for plan in deliveries for sighting in _aims(plan) for outline in sighting.outlines}
         lesions: dict[str, list[Outline]] = {}
         for outline in stage.outlines:
             if outline in aimed or outline.kind == "ctv":
@@ -69,17 +70,21 @@ def _is_ctv(outline: Outline) -> bool:
     return outline.kind == "ctv" or (outline.verdict.cavity and "ctv" in outline.roi.name.casefold())
 
 
-def _course(plan: Delivery, outline: Outline) -> tuple[int, float | None] | None:
-    sighting = next((sighting for sighting in plan.aims_at if outline in sighting.outlines), None)
-    if sighting is None:
+def _aims(plan: Entry) -> list[Sighting]:
+    return [s for s, target in plan.targets.items() if target.is_treated or target.is_named or plan.whole_brain]
+
+
+def _course(plan: Entry, outline: Outline) -> tuple[int | None, float | None] | None:
+    target = next((plan.targets[sighting] for sighting in _aims(plan) if outline in sighting.outlines), None)
+    if target is None:
         return None
-    planned_gy = plan.prescriptions_gy.get(sighting) or plan.means_gy.get(sighting)
-    return plan.fractions, planned_gy and planned_gy * plan.factor / plan.to_total / plan.fractions
+    planned_gy = target.margin_gy or target.mean_gy
+    return plan.fractions, planned_gy * plan.count.share / plan.fractions if planned_gy and plan.fractions else None
 
 
 def unread_ctv(stages: Sequence[Stage]) -> str:
     """Why the target volume would fall short, if a treated visit has a CTV whose contours could not be used."""
-    for stage in (stage for stage in stages if stage.treatment.deliveries):
+    for stage in (stage for stage in stages if stage.entries):
         used = {ref for outline in stage.outlines for one in (outline, *outline.within) for ref in one.refs}
         names = {one.roi.name for outline in stage.outlines for one in (outline, *outline.within)}
         reasons = {left.roi: left.reason for left in stage.left_out if left.roi not in used}

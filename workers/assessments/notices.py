@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from workers.analysis.cache import ALGORITHM_VERSION
 from workers.analysis.case import Case, IssuedReport, Pins
 from workers.analysis.core import Analysis
 from workers.analysis.decisions import Decisions
@@ -47,4 +48,4 @@ def due(
     for key, last in issued.items():
         if not analysis.waits and key not in subjects and last.fingerprint != WITHDRAWN:
             cover = Cover(kind, f"{kind.capitalize()} report withdrawn", last.study, last, ())
-            yield Notice(key, WITHDRAWN, replace(last.pins, model=None), cover, None)
+            yield Notice(key, WITHDRAWN, replace(last.pins, model=None, algorithm=ALGORITHM_VERSION), cover, None)

@@ -1,5 +1,6 @@
 """RT Doses."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from workers.dicom.dataset import Unreadable, integer, items, text
 from workers.imaging.dose import DoseGrid
 from workers.imaging.rigid import motion
 from workers.imaging.volume import Floats
+
+_BIOLOGICAL = re.compile(r"(?i:eqd ?2)|(?<![A-Za-z])(?<![A-Za-z][ _])BED ?\d*(?![A-Za-z])")
+"""A BED stands first, or the bed of a tumour would pass for one."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Dose:
     from_gamma_knife: bool
     plan_uids: frozenset[str] = frozenset()
     """Several for a sum of plans."""
+    plan_class: str = ""
+    is_effective: bool = False
+    """It is weighted by a biological effect, as its type or its description says: an RBE, an EQD2 or a BED."""
 
     @property
     def per_session(self) -> bool:
@@ -58,6 +65,9 @@ def read_dose(path: Path) -> Dose:
             has_grid="Rows" in dataset or "DVHSequence" not in dataset,
             from_gamma_knife="gammaplan" in text(dataset, "ManufacturerModelName").casefold(),
             plan_uids=frozenset(plan_uids),
+            plan_class=text(plans[0], "ReferencedSOPClassUID") if plans else "",
+            is_effective=text(dataset, "DoseType").upper() == "EFFECTIVE"
+            or any(_BIOLOGICAL.search(text(dataset, keyword)) for keyword in ("DoseComment", "SeriesDescription")),
         )
 
 
@@ -93,6 +103,8 @@ def _heights_mm(dataset: Dataset, planes: int, axes: Floats, origin_mm: Floats) 
             raise Unreadable("has a GridFrameOffsetVector that starts neither at 0 nor at its own position")
         offsets = (offsets - offsets[0]) * np.sign(axes[2, 2])
     steps = np.diff(offsets) * np.sign(offsets[-1] - offsets[0])
-    if not ((steps >= 0.01) & (steps <= 50)).all():
+    if (steps < 0.01).any():
         raise Unreadable("has a GridFrameOffsetVector that does not run steadily one way")
+    if steps.max() > 50:
+        raise Unreadable(f"has planes {steps.max():.4g} mm apart, and no more than 50 mm can be interpolated")
     return offsets

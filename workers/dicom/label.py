@@ -10,6 +10,10 @@ from workers.dicom.dataset import Unreadable, parse, reading, text
 
 MR_CLASSES = {uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage}
 CT_CLASSES = {uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage}
+VARIAN_PLAN, VARIAN_RECORD = "1.2.246.352.70.1.70", "1.2.246.352.70.1.71"
+"""Halcyon and Ethos write an RT Plan and an RT Beams Treatment Record under these private classes."""
+PLAN_CLASSES = {uid.RTPlanStorage, uid.RTIonPlanStorage, VARIAN_PLAN}
+RECORD_CLASSES = {uid.RTBeamsTreatmentRecordStorage, uid.RTIonBeamsTreatmentRecordStorage, VARIAN_RECORD}
 LABEL_MAP_SEGMENTATION = "1.2.840.10008.5.1.4.1.1.66.7"
 SEG_CLASSES = {uid.SegmentationStorage, LABEL_MAP_SEGMENTATION}
 

@@ -1,5 +1,6 @@
 """RT Plans and RT Ion Plans: what a plan treats, with how much, in how many fractions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -11,15 +12,22 @@ from workers.dicom import limits
 from workers.dicom.dataset import Unreadable, integer, items, text
 from workers.imaging.volume import Floats
 
+TREATING = ("", "TREATMENT", "CONTINUATION")
+"""The values of Treatment Delivery Type that do not mean setup or imaging."""
+
 
 @dataclass(frozen=True, eq=False)
-class Target:
-    """A dose reference. A plan names its target by ROI number, by a description, by a point, or not at all."""
+class DoseReference:
+    """A target of a plan, which names it by ROI number, by a description, by a point, or not at all."""
 
     roi_number: int | None
     name: str
     point_mm: Floats | None
     prescription_gy: float | None
+    at_point: bool
+    """The prescription is the dose at one point, such as the isocentre, and not at the target's margin."""
+    fractions: int | None
+    """Those of the fraction groups that refer to it, if any do."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,8 @@ class FractionGroup:
     number: int | None
     fractions: int | None
     beams: frozenset[int | None]
+    """Those that have a dose. Halcyon's imaging beams do."""
+    treating_beams: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,65 +44,92 @@ class Plan:
     uid: str
     label: str
     planned_at: datetime | None
-    approved: bool
-    for_treatment: bool
-    """False for a rejected plan and for one made to check a machine."""
+    approval: str
+    """APPROVED, UNAPPROVED or REJECTED, or empty where the plan does not say."""
+    is_for_qa: bool
+    system: str
+    """The planning system's maker and model."""
+    site: str
+    """All that the plan says in words about what it treats."""
     structure_set_uid: str
-    predecessors: frozenset[str]
     groups: tuple[FractionGroup, ...]
-    targets: tuple[Target, ...]
+    targets: tuple[DoseReference, ...]
 
     @property
     def fractions(self) -> int | None:
-        counts = [group.fractions for group in self.groups if group.fractions]
-        return sum(counts) if counts and len(counts) == len(self.groups) else None
+        return _fractions(self.groups)
 
 
 def read_plan(path: Path) -> Plan:
     with dcm.reading():
         dataset = dcm.open_dataset(path)
-        approval = text(dataset, "ApprovalStatus").upper()
         beams = items(dataset, "BeamSequence") + items(dataset, "IonBeamSequence")
-        imaging = {
-            integer(beam, "BeamNumber")
-            for beam in beams
-            if text(beam, "TreatmentDeliveryType") in ("SETUP", "OPEN_PORTFILM")
-        }
+        uses = {integer(beam, "BeamNumber"): text(beam, "TreatmentDeliveryType").upper() for beam in beams}
         sets = items(dataset, "ReferencedStructureSetSequence")
-        references = items(dataset, "DoseReferenceSequence")
-        if len(references) > limits.ROIS:
-            raise Unreadable(f"has more dose references than the limit of {limits.ROIS}")
+        references, group_items = items(dataset, "DoseReferenceSequence"), items(dataset, "FractionGroupSequence")
+        if max(len(references), len(group_items)) > limits.ROIS:
+            raise Unreadable(f"has more dose references or fraction groups than the limit of {limits.ROIS}")
+        groups = tuple(_group(item, uses) for item in group_items)
+        referring: dict[int | None, list[tuple[FractionGroup, float | None]]] = {}
+        for group, item in zip(groups, group_items, strict=True):
+            for own in items(item, "ReferencedDoseReferenceSequence"):
+                referring.setdefault(integer(own, "ReferencedDoseReferenceNumber"), []).append((group, _gy(own)))
+        words = ("RTPlanLabel", "RTPlanName", "TreatmentSite", "TreatmentSites", "PrescriptionDescription")
+        site = [*(text(dataset, word) for word in words), *(text(r, "DoseReferenceDescription") for r in references)]
         return Plan(
             uid=text(dataset, "SOPInstanceUID"),
             label=text(dataset, "RTPlanLabel"),
             planned_at=dcm.moment(dataset, "RTPlan", "Review"),
-            approved=approval == "APPROVED",
-            for_treatment=approval != "REJECTED" and text(dataset, "PlanIntent") not in ("VERIFICATION", "MACHINE_QA"),
+            approval=text(dataset, "ApprovalStatus").upper(),
+            is_for_qa=text(dataset, "PlanIntent").upper() in ("VERIFICATION", "MACHINE_QA"),
+            system=f"{text(dataset, 'Manufacturer')} {text(dataset, 'ManufacturerModelName')}".strip(),
+            site=" ".join(site),
             structure_set_uid=text(sets[0], "ReferencedSOPInstanceUID") if sets else "",
-            predecessors=frozenset(
-                text(item, "ReferencedSOPInstanceUID")
-                for item in items(dataset, "ReferencedRTPlanSequence")
-                if text(item, "RTPlanRelationship") == "PREDECESSOR"
+            groups=groups,
+            targets=tuple(
+                _target(item, referring.get(integer(item, "DoseReferenceNumber"), []))
+                for item in references
+                if text(item, "DoseReferenceType").upper() == "TARGET"
             ),
-            groups=tuple(_group(item, imaging) for item in items(dataset, "FractionGroupSequence")),
-            targets=tuple(_target(item) for item in references if text(item, "DoseReferenceType") == "TARGET"),
         )
 
 
-def _group(item: Dataset, imaging_beams: set[int | None]) -> FractionGroup:
+def fractions_planned(item: Dataset) -> int | None:
     fractions = integer(item, "NumberOfFractionsPlanned")
     if text(item, "NumberOfFractionsPlanned") and not (fractions is not None and 0 <= fractions <= limits.FRACTIONS):
         raise Unreadable("has an impossible number of fractions")
+    return fractions or None
+
+
+def _fractions(groups: Sequence[FractionGroup]) -> int | None:
+    counts = [group.fractions for group in groups if group.fractions]
+    return sum(counts) if counts and len(counts) == len(groups) else None
+
+
+def _group(item: Dataset, uses: dict[int | None, str]) -> FractionGroup:
     beams = {integer(beam, "ReferencedBeamNumber") for beam in items(item, "ReferencedBeamSequence")}
-    return FractionGroup(integer(item, "FractionGroupNumber"), fractions or None, frozenset(beams - imaging_beams))
+    return FractionGroup(
+        number=integer(item, "FractionGroupNumber"),
+        fractions=fractions_planned(item),
+        beams=frozenset(beam for beam in beams if uses.get(beam) not in ("SETUP", "OPEN_PORTFILM")),
+        treating_beams=sum(uses.get(beam, "") in TREATING for beam in beams),
+    )
 
 
-def _target(item: Dataset) -> Target:
+def _gy(item: Dataset) -> float | None:
     gy = dcm.number(item, "TargetPrescriptionDose")
-    has_point = bool(text(item, "DoseReferencePointCoordinates"))
-    return Target(
+    return gy if gy and 0.01 < gy <= limits.DOSE_GY else None
+
+
+def _target(item: Dataset, groups: Sequence[tuple[FractionGroup, float | None]]) -> DoseReference:
+    """`groups` are the fraction groups that refer to it, each with the part of the prescription that it states."""
+    has_point, kind = bool(text(item, "DoseReferencePointCoordinates")), text(item, "DoseReferenceStructureType")
+    parts_gy = [gy for _, gy in groups if gy]
+    return DoseReference(
         roi_number=integer(item, "ReferencedROINumber"),
         name=text(item, "DoseReferenceDescription"),
         point_mm=dcm.numbers(item, "DoseReferencePointCoordinates", 3).clip(-1e6, 1e6) if has_point else None,
-        prescription_gy=gy if gy and 0.01 < gy <= limits.DOSE_GY else None,
+        prescription_gy=_gy(item) or (sum(parts_gy) if parts_gy and len(parts_gy) == len(groups) else None),
+        at_point=kind.upper() in ("POINT", "COORDINATES") or (has_point and not kind),
+        fractions=_fractions([group for group, _ in groups]),
     )

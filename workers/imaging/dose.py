@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,12 +87,12 @@ class DoseGrid:
         return np.reshape(planes, other.gy.shape)
 
 
-def total(parts: Sequence[DoseGrid]) -> DoseGrid:
-    """The sum of beams or fraction groups, on the first one's lattice; unknown wherever one of them is."""
-    gy = parts[0].gy
-    for part in parts[1:]:
-        gy = gy + part.on_lattice_of(parts[0])
-    return replace(parts[0], gy=gy)
+def total(parts: Sequence[DoseGrid], weights: Sequence[float] = ()) -> DoseGrid:
+    """The sum of beams, fraction groups or plans, on the first one's lattice; unknown wherever one of them is."""
+    terms = (part.on_lattice_of(parts[0]) for part in parts)
+    if weights:
+        terms = (gy * np.float32(weight) for gy, weight in zip(terms, weights, strict=True))
+    return replace(parts[0], gy=reduce(np.add, terms))
 
 
 def best_known(grids: Sequence[DoseGrid], points_mm: Floats) -> Floats:

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from math import isclose
 
 import numpy as np
 
 from workers.analysis.core import Analysis
 from workers.analysis.drafts import Draft
-from workers.analysis.treatment import Delivery
+from workers.analysis.treatment.plan_doses import Delivery
 from workers.analysis.visits.scans import Scans
 from workers.dicom.series import Stack
 from workers.imaging.shape import Solid
@@ -51,6 +52,9 @@ def scenes_of(analysis: Analysis, draft: Draft | None = None) -> dict[str, Scene
     content = draft or analysis.result
     regions = {region.key: region for region in analysis.regions}
     stacks = {region.visit.key: region.visit.scan for region in analysis.regions} | dict(draft.scans if draft else {})
+    reported_gy = {
+        (one.label, o.time_point): o.dose.mean_gy for one in content.lesions for o in one.observations if o.dose
+    }
     scenes = {}
     for time_point in (one for one in content.time_points if one.key in stacks):
         solids, deliveries = {}, {}
@@ -59,7 +63,13 @@ def scenes_of(analysis: Analysis, draft: Draft | None = None) -> dict[str, Scene
             for observation in (o for o in lesion.observations if o.time_point == time_point.key):
                 for region in (regions[key] for key in observation.feature_keys.values()):
                     solids[lesion.label] = region.solid
-                    if region.delivery:
+                    # Earlier rules may have given a stored report another dose than today's grids show.
+                    mean_gy = reported_gy.get((lesion.label, time_point.key), 0)
+                    if (
+                        region.delivery
+                        and observation.dose
+                        and isclose(observation.dose.mean_gy, mean_gy, rel_tol=1e-3)
+                    ):
                         deliveries[lesion.label] = region.delivery
         to_first = np.reshape(time_point.to_first_scan, (4, 4))
         stack = stacks[time_point.key]

@@ -11,11 +11,14 @@ _PATIENT = {"PatientName": "name", "PatientID": "ID", "PatientBirthDate": "birth
 
 
 def changes(previous: Result, draft: Draft) -> list[str]:
+    return differences(previous, draft) or ["No volume, change, main dose figure or prediction differs."]
+
+
+def differences(previous: Result, draft: Draft) -> list[str]:
     """Values are compared as they are printed, so no sentence gives the same number twice."""
     if not draft.time_points:
         return ["All of its measurements and predictions are withdrawn."]
-    found = [*_of_patient(draft), *_of_scans(previous, draft), *_of_lesions(previous, draft)]
-    return found or ["No volume, change, main dose figure or prediction differs."]
+    return [*_of_patient(draft), *_of_scans(previous, draft), *_of_lesions(previous, draft)]
 
 
 def _of_patient(draft: Draft) -> Iterator[str]:
@@ -72,7 +75,7 @@ def _facts(observation: Observation | None) -> dict[str, str]:
         if o.volume_ratio is None or o.pre_time_point == o.time_point
         else wording.change(o.volume_ratio),
         "prescription": f"{dose.prescription_gy:.1f} Gy" if dose and dose.prescription_gy else None,
-        "fraction count": str(dose.fractions) if dose else None,
+        "fraction count": str(dose.fractions) if dose and dose.fractions else None,
         "mean dose": f"{dose.mean_gy:.1f} Gy" if dose else None,
         "D95": f"{dose.d95_gy:.1f} Gy" if dose else None,
         "maximum dose": f"{dose.max_gy:.1f} Gy" if dose else None,

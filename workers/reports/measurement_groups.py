@@ -24,6 +24,7 @@ from workers.reports.content import (
 )
 from workers.reports.encoded import Item, encoded
 from workers.reports.prediction_items import prediction_items
+from workers.reports.treatment_items import BASIS
 from workers.reports.wording import circumstances
 
 ON_SLICE_MM = 0.05
@@ -42,6 +43,7 @@ _DOSE = {
     "d95_gy": (private("DOSE_D95", "Dose to 95% of the volume"), GY),
     "fractions": (private("FRACTIONS", "Fractions delivered"), UNITLESS),
     "prescription_gy": (private("PRESCRIPTION", "Prescription for the fractions delivered"), GY),
+    "point_prescription_gy": (private("POINT_DOSE", "Prescription at a point for the fractions delivered"), GY),
     "coverage": (private("COVERAGE", "Coverage"), UNITLESS),
     "selectivity": (private("SELECTIVITY", "Selectivity"), UNITLESS),
     "paddick_index": (private("PADDICK", "Paddick conformity index"), UNITLESS),
@@ -94,8 +96,9 @@ def _numbers(observation: Observation) -> Iterator[Item]:
     for field, (name, unit) in _DOSE.items():
         if (value := getattr(observation.dose, field, None)) is not None:
             yield sr.number(name, value, unit)
-    if observation.cumulative:
-        yield from (sr.number(name, getattr(observation.cumulative, field), GY) for field, name in _CUMULATIVE.items())
+    for field, name in _CUMULATIVE.items():
+        if (value := getattr(observation.cumulative, field, None)) is not None:
+            yield sr.number(name, value, GY)
 
 
 def _texts(observation: Observation) -> Iterator[tuple[Code, str | None]]:
@@ -106,11 +109,15 @@ def _texts(observation: Observation) -> Iterator[tuple[Code, str | None]]:
     yield private("NO_PREDICTION", "Reason for no prediction"), observation.prediction_absent
     yield from ((COMMENT, sentence) for sentence in circumstances(observation))
     if dose := observation.dose:
+        yield BASIS, dose.basis
+        yield private("PRESCRIBED_TO", "ROI prescribed to"), dose.prescribed_to
         for reason in dict.fromkeys(dose.absent.values()):
             names = (_DOSE[field][0].meaning for field, why in dose.absent.items() if why == reason)
             yield COMMENT, f"Absent: {', '.join(names)}. {reason}"
     yield COMMENT, observation.dose_absent and f"Dose absent. {observation.dose_absent}"
     yield COMMENT, observation.cumulative_absent and f"Cumulative dose absent. {observation.cumulative_absent}"
+    if observation.cumulative and observation.cumulative.eqd2_absent:
+        yield COMMENT, f"EQD2 absent. {observation.cumulative.eqd2_absent}"
     yield from ((COMMENT, note) for note in observation.notes)
 
 

@@ -10,7 +10,7 @@ from workers.reports.pages.album import album_of
 from workers.reports.pages.appendix import appendix
 from workers.reports.pages.heading import adaptation_heading
 from workers.reports.pages.lesion import lesion_page
-from workers.reports.pages.summary import summary_row
+from workers.reports.pages.summary import summary_row, treatment_rows
 from workers.reports.pages.typesetting import typeset
 
 
@@ -21,6 +21,7 @@ def pdf_report(draft: Draft, analysis: Analysis, issue: Issue) -> bytes:
     content = {
         "heading": adaptation_heading(draft, issue),
         "summary": [summary_row(draft, lesion) for lesion in draft.lesions],
+        "treatments": treatment_rows(draft),
         "lesions": [lesion_page(draft, lesion, scenes, album) for lesion in draft.lesions],
         "appendix": appendix(draft, issue, album) if draft.time_points else None,
     }

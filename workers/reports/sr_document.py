@@ -28,8 +28,9 @@ def sr_document(
     groups: Sequence[Item],
     remarks: Iterable[str],
     changes: Iterable[str],
+    appended: Sequence[Item] = (),
 ) -> Document:
-    """Revisions of one report share a series, in the study of its MR."""
+    """Revisions of one report share a series, in the study of its MR. `appended` follows the template's own content."""
     predecessor = cover.predecessor
     dataset = item(
         ValueType="CONTAINER",
@@ -49,7 +50,7 @@ def sr_document(
     )
     put(dataset, "ConceptNameCodeSequence", sr.REPORT.sequence())
     put(dataset, "ContentTemplateSequence", sr.template_named("1500"))
-    put(dataset, "ContentSequence", list(_content(cover, groups, remarks, changes)))
+    put(dataset, "ContentSequence", [*_content(cover, groups, remarks, changes), *appended])
     if cover.evidence:
         put(dataset, "CurrentRequestedProcedureEvidenceSequence", _by_study([_place(one) for one in cover.evidence]))
     if predecessor:

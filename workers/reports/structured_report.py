@@ -11,6 +11,7 @@ from workers.reports.documents import Document, cover_of
 from workers.reports.issue import Review
 from workers.reports.measurement_groups import measurement_group
 from workers.reports.sr_document import sr_document
+from workers.reports.treatment_items import treatment_record
 
 
 def structured_report(
@@ -26,7 +27,8 @@ def structured_report(
         for o in lesion.observations
     ]
     changed = changes(previous, draft) if previous else ()
-    return sr_document(cover_of(draft), now, review, groups, _remarks(draft), changed)
+    record = [treatment_record(draft.treatments)] if draft.treatments else []
+    return sr_document(cover_of(draft), now, review, groups, _remarks(draft), changed, record)
 
 
 def _remarks(draft: Draft) -> Iterator[str]:

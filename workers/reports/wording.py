@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # the commands print these too, and must start quickly
     from models.prediction import Prediction
     from workers.analysis.drafts import Draft
-    from workers.analysis.result import Observation
+    from workers.analysis.result import Dosimetry, Observation, Treatment
 
 RESEARCH = "Research software, not a medical device."
 METHOD = (
     "Volume is contour area times plane spacing, with half a slab beyond each end plane. "
-    "Dose is planned dose, scaled to the fractions delivered."
+    "Dose is planned dose, scaled to the fractions that the treatment record gives as delivered."
 )
 NO_MODEL = "No prediction model is active"
 SYNTHETIC = "Synthetic model: trained on phantoms, not on patients."
@@ -98,7 +98,22 @@ def circumstances(observation: Observation) -> Iterator[str]:
         yield _STATES[observation.state].format(related=" and ".join(observation.related))
     if observation.cavity:
         yield "A cavity gets no changes and no prediction."
-    if observation.dose and not observation.dose.treats:
+    if observation.dose and observation.dose.whole_brain:
+        yield "This dose is whole-brain radiotherapy."
+    elif observation.dose and not observation.dose.treats:
         yield "This dose is incidental: it does not treat the lesion."
     if observation.dose and observation.dose.effective:
         yield "The dose is weighted by biological effectiveness."
+    if observation.dose and observation.dose.prescribed_to not in (None, observation.roi_name):
+        yield f'Coverage and the indices are those of "{observation.dose.prescribed_to}", which was prescribed to.'
+
+
+def delivered(dose: Dosimetry) -> str:
+    """Such as "18 Gy in 3 fractions". With no margin prescription, it gives the mean."""
+    unit = "Gy (RBE)" if dose.effective else "Gy"
+    level = f"{round(dose.prescription_gy, 1):g} {unit}" if dose.prescription_gy else f"Mean {dose.mean_gy:.1f} {unit}"
+    return f"{level} in {count(dose.fractions, 'fraction')}" if dose.fractions else f"{level}, fractions unknown"
+
+
+def treated(treatment: Treatment) -> str:
+    return "Whole brain" if treatment.whole_brain else ", ".join(treatment.lesions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import structlog
 
@@ -10,16 +11,19 @@ from store.database import Database, Record, Transaction
 from store.home import Home
 from workers.analysis.cache import RELEASE, Cache
 from workers.analysis.core import analyse
+from workers.analysis.decisions import Decisions
 from workers.analysis.drafts import Draft
 from workers.analysis.predicting import Forecast, Predictor, with_predictions
 from workers.analysis.radiomics import feature_sets
 from workers.analysis.result import FORMAT, Result
 from workers.assessments.kinds import candidates
 from workers.features.profiles import PROFILES
+from workers.reports.changes import differences
 from workers.reports.issue import Review
 from workers.reports.structured_report import structured_report
 from workers.tasks.cases import Snapshot, cache_of, snapshot
 from workers.tasks.issuing import Signed, commit, redraft, sign
+from workers.tasks.upgrading import Due, standing
 
 log = structlog.get_logger()
 
@@ -30,7 +34,15 @@ def report(home: Home, database: Database, job: jobs.Claim) -> None:
         taken = snapshot(tx, home, job.patient)
     cache = cache_of(home, job.patient)
     analysis, forecasts = with_predictions(analyse(taken.case, cache), taken.case, taken.models, cache)
-    drafts = [(draft, None) for draft in analysis.drafts] + list(_reviewed(database, taken, cache, analysis.drafts))
+    kept = standing(
+        database,
+        taken,
+        taken.latest,
+        {draft.time_point: partial(_due, database, taken, draft) for draft in analysis.drafts},
+        lambda case: {draft.time_point: draft.fingerprint for draft in analyse(case, cache).drafts},
+    )
+    due = [draft for draft in analysis.drafts if draft.time_point not in kept]
+    drafts = [(draft, None) for draft in due] + list(_reviewed(database, taken, cache, due))
     reports = [(draft, _signed(home, database, taken, draft, review)) for draft, review in drafts]
 
     with database.transaction() as tx:
@@ -93,13 +105,25 @@ def _reviewed(
                 yield replace(found[0], predecessor=taken.case.reports[key]), Review(row.reviewer, row.review_at)
 
 
+def _said(database: Database, latest: Record) -> Result:
+    with database.transaction() as tx:
+        row = outbox.get(tx, latest.id)
+    if row is None:
+        raise jobs.LeaseLost  # the patient has been erased
+    return Result.from_json(row.content)
+
+
+def _due(database: Database, taken: Snapshot, draft: Draft) -> Due:
+    said = _said(database, taken.latest[draft.time_point])
+    scans = draft.time_points or said.time_points
+    return Due(draft.fingerprint, scans[-1].series_uid, differences(said, draft))
+
+
 def _signed(home: Home, database: Database, taken: Snapshot, draft: Draft, review: Review | None) -> Signed:
-    latest, previous = taken.latest.get(draft.time_point), None
-    if latest:
-        with database.transaction() as tx:
-            row = outbox.get(tx, latest.id)
-        previous = Result.from_json(row.content) if row else None
-    asked = draft.pins.decision > (draft.predecessor.pins.decision if draft.predecessor else 0)
+    latest = taken.latest.get(draft.time_point)
+    previous = _said(database, latest) if latest else None
+    is_reissue = draft.pins.decision > (draft.predecessor.pins.decision if draft.predecessor else 0)
+    asked = is_reissue and Decisions(taken.case.decisions).asks_to_send(draft.pins.decision)
     wanted = any(taken.objects[instance.file.digest].wants_report for instance in draft.own_inputs)
     for_sending = asked or wanted or bool(latest and latest.was_posted)
     sr = structured_report(draft, taken.case.now, previous, review)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import cast
 
 import structlog
@@ -13,6 +14,7 @@ from store import assessments, jobs, outbox, patients, registry, results
 from store.database import Database, Record, Transaction
 from store.home import Home
 from workers.analysis.cache import RELEASE
+from workers.analysis.case import Case
 from workers.analysis.core import analyse
 from workers.analysis.decisions import Decisions
 from workers.assessments.kinds import assessor
@@ -22,6 +24,7 @@ from workers.reports.issue import Issue, Review
 from workers.reports.statements import statement_pdf, statement_sr
 from workers.tasks.cases import PINS, Snapshot, cache_of, issued_report, snapshot, stored_model
 from workers.tasks.issuing import Signed, archived, commit, printed
+from workers.tasks.upgrading import Due, standing
 
 log = structlog.get_logger()
 
@@ -47,7 +50,17 @@ def assess(home: Home, database: Database, job: jobs.Claim) -> None:
     analysis = analyse(case, cache)
     found = assessor(kind).assess(case, analysis, site.models, cache)
     issued = {key: issued_report(row) for key, row in site.latest.items()}
-    reports = [_signed(home, site, notice, None) for notice in due(kind, case, analysis, found, issued)]
+    notices = list(due(kind, case, analysis, found, issued))
+
+    def fingerprints_of(earlier: Case) -> dict[str, str]:
+        then = analyse(earlier, cache)
+        blank = {key: replace(report, fingerprint="") for key, report in issued.items()}
+        assessed = assessor(kind).assess(earlier, then, site.models, cache)
+        return {notice.key: notice.fingerprint for notice in due(kind, earlier, then, assessed, blank)}
+
+    described = {notice.key: partial(_due, site, notice) for notice in notices}
+    kept = standing(database, site.taken, site.latest, described, fingerprints_of)
+    reports = [_signed(home, site, notice, None) for notice in notices if notice.key not in kept]
     reports += [_signed(home, site, *one) for one in _reviewed(kind, site, found)]
 
     with database.transaction() as tx:
@@ -111,10 +124,23 @@ def _said(row: Record | None) -> Statement | None:
     return _STATEMENT.validate_python(row.content["statement"]) if row else None
 
 
+def _due(site: _Site, notice: Notice) -> Due:
+    row, subject = site.latest[notice.key], notice.subject
+    if subject is None:
+        return Due(notice.fingerprint, row.content["series_uids"][0], ["It would be withdrawn."])
+    is_same = subject.statement == _said(row)
+    return Due(
+        notice.fingerprint,
+        series_of(subject)[0],
+        [] if is_same else ["The dose or the lesions that it rests on differ."],
+    )
+
+
 def _signed(home: Home, site: _Site, notice: Notice, review: Review | None) -> Signed:
     """Activating a model writes a report on each past patient, and sends none of them unless asked."""
     latest, subject, now = site.latest.get(notice.key), notice.subject, site.taken.case.now
-    asked = notice.pins.decision > latest.pins["decision"] if latest else False
+    is_reissue = latest and notice.pins.decision > latest.pins["decision"]
+    asked = bool(is_reissue) and Decisions(site.taken.case.decisions).asks_to_send(notice.pins.decision)
     wanted = any(site.taken.objects[one.file.digest].wants_report for one in notice.cover.evidence)
     sr = statement_sr(notice, now, _said(latest), review)
     issue = Issue(now, sr.sop_uid, sr.series_uid, review=review)

@@ -1,6 +1,6 @@
 """Reading a patient's case from the store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import cast
 
@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from models.model_file import ModelFile
 from models.tasks import Model, parse_model
-from store import outbox, patients, registry, results
+from store import outbox, patients, registry, results, upgrades
 from store.database import Record, Transaction
 from store.home import Home
 from workers.analysis.cache import Cache
@@ -30,6 +30,8 @@ class Snapshot:
     """Each time point's latest adaptation report."""
     models: Models
     shadows: list[ModelFile]
+    before_upgrade: Case | None
+    """The case with only the objects and decisions that an earlier release analysed, if one reported on it."""
 
 
 @lru_cache(maxsize=16)
@@ -42,7 +44,10 @@ def cache_of(home: Home, patient: int) -> Cache:
 
 
 def issued_report(row: Record) -> IssuedReport:
-    pins = PINS.validate_python(row.pins)
+    pins = PINS.validate_python({"algorithm": "2", **row.pins})
+    if pins.algorithm == "2" and pins.rules.schedule.plan_covers == "course":  # its default, not the site's word
+        schedule = pins.rules.schedule.model_copy(update={"plan_covers": None})
+        pins = replace(pins, rules=pins.rules.model_copy(update={"schedule": schedule}))
     return IssuedReport(row.fingerprint, row.revision, row.sop_uid, row.series_uid, row.study, pins)
 
 
@@ -51,7 +56,7 @@ def snapshot(tx: Transaction, home: Home, patient: int) -> Snapshot:
     latest = outbox.latest_reports(tx, patient, "adaptation")
     reports = {report.time_point: issued_report(report) for report in latest}
     models = registry.in_use(tx, "pulsar", {report.pins.model for report in reports.values() if report.pins.model})
-    archive = home.archive
+    archive, decisions = home.archive, patients.decisions_of(tx, patient)
     case = Case(
         patient_id=row.patient_id,
         issuer=row.issuer,
@@ -59,7 +64,7 @@ def snapshot(tx: Transaction, home: Home, patient: int) -> Snapshot:
             File(o.digest, archive.path(o.digest), o.series_uid, o.received_at if o.live else None) for o in objects
         ],
         rules=home.settings.rules,
-        decisions=[Recorded(d.id, parse(d.decision), d.who, d.why) for d in patients.decisions_of(tx, patient)],
+        decisions=[Recorded(d.id, parse(d.decision), d.who, d.why) for d in decisions],
         identities=[Identity(i.label, i.tracking_uid, tuple(i.rois)) for i in results.identities_of(tx, patient)],
         reports=reports,
         stored_file=archive.path,
@@ -68,5 +73,9 @@ def snapshot(tx: Transaction, home: Home, patient: int) -> Snapshot:
     files = {model.id: cast(ModelFile, stored_model(model.file)) for model in models}
     shadows = [files[model.id] for model in models if model.state == "shadow"]
     active = next((model.id for model in models if model.state == "active"), None)
-    usable = Models(files, active)
-    return Snapshot(case, {o.digest: o for o in objects}, {r.time_point: r for r in latest}, usable, shadows)
+    before = None
+    if until := upgrades.seen_until(tx, patient):
+        seen = [file for file, row in zip(case.files, objects, strict=True) if row.received_at <= until]
+        before = replace(case, files=seen, decisions=case.decisions[: sum(d.decided_at <= until for d in decisions)])
+    by_digest, by_time_point = {o.digest: o for o in objects}, {r.time_point: r for r in latest}
+    return Snapshot(case, by_digest, by_time_point, Models(files, active), shadows, before)

@@ -17,7 +17,7 @@ from workers.reports.documents import Cover, Document
 from workers.reports.encapsulated_pdf import encapsulated_pdf
 from workers.reports.issue import Issue, Review
 from workers.reports.secondary_capture import secondary_capture
-from workers.tasks.cases import PINS
+from workers.tasks.cases import PINS, issued_report
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,9 @@ def commit(tx: Transaction, home: Home, patient: int, signed: Signed) -> None:
 
 
 def sign(home: Home, case: Case, draft: Draft, sr: Document, *, for_sending: bool, review: Review | None) -> Signed:
-    content = Result(case.patient_id, case.issuer, (), tuple(draft.time_points), tuple(draft.lesions))
+    content = Result(
+        case.patient_id, case.issuer, (), tuple(draft.time_points), tuple(draft.lesions), tuple(draft.treatments)
+    )
     report = outbox.Report(
         kind="adaptation",
         time_point=draft.time_point,
@@ -78,6 +80,8 @@ def redraft(case: Case, cache: Cache, row: Record) -> tuple[Draft, Analysis] | N
         if (draft.time_point, draft.fingerprint) == (row.time_point, row.fingerprint):
             content: dict[str, Any] = row.content
             said = Result.from_json(content)
-            stored = replace(draft, time_points=said.time_points, lesions=said.lesions, remarks=content["remarks"])
-            return replace(stored, pins=PINS.validate_python(row.pins), study=row.study), analysis
+            if any(one.key not in draft.scans for one in said.time_points):
+                return None
+            stored = replace(draft, time_points=said.time_points, lesions=said.lesions, treatments=said.treatments)
+            return replace(stored, remarks=content["remarks"], pins=issued_report(row).pins, study=row.study), analysis
     return None

@@ -32,13 +32,16 @@ class Filter(Body):
 class Answer(Body):
     choice: int = Field(description="The number of one of the hold's choices.")
     why: str
-    values: Json = Field({}, description="Values for the fields that the choice leaves null.")
+    values: Json = Field({}, description="Values for the fields that the choice leaves null, or for its table.")
     alike: str | None = Field(None, description="The choice's `alike.key`, to resolve all like holds in the same way.")
 
 
 def _is_answered(hold: Record) -> bool:
     return any(
-        all(value is None or made.get(name) == value for name, value in choice["decision"].items())
+        all(
+            value is None or made.get(name) == value or (choice.get("table") and name == "delivered")
+            for name, value in choice["decision"].items()
+        )
         for made in hold.unapplied
         for choice in hold.choices
     )
@@ -70,6 +73,12 @@ class _Alike:
 
 def _pictures(hold: Record) -> list[Json]:
     """What the choices name: ROIs if any, or else doses, studies or series."""
+    if tables := [choice["decision"]["uids"] for choice in hold.choices if choice.get("table")]:
+        return [
+            {"subject": "dose", "uid": uid, "choices": [], "row": n}
+            for n, uid in enumerate(tables[0], 1)
+            if hold.choices[0]["table"][n - 1]["has_dose"]
+        ][:_PICTURED]
     for subject in ("roi", "dose", "study", "series"):
         naming: dict[str, list[int]] = defaultdict(list)
         for number, choice in enumerate(hold.choices, 1):
@@ -131,6 +140,7 @@ def _chosen(hold: Record, number: int, values: Json) -> Json:
         raise ValueError(f"This hold has the choices 1 to {len(hold.choices)}.")
     offered: Json = hold.choices[number - 1]["decision"]
     blanks = [name for name, value in offered.items() if value is None]
+    blanks += ["delivered"] * bool(hold.choices[number - 1].get("table") and values.get("delivered"))
     if set(blanks) != {name for name, value in values.items() if value is not None}:
         raise ValueError(f"This choice takes values for: {', '.join(blanks) or 'nothing'}.")
     return offered | {name: values[name] for name in blanks}

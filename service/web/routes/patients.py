@@ -15,8 +15,8 @@ from store import listings, patients
 router = APIRouter(tags=["Patients"])
 
 SECTIONS = (
-    sections.TIMELINE, sections.LESIONS, sections.REPORTS, necrosis.SECTION, bevacizumab.SECTION, sections.DECISIONS,
-    sections.UNUSED,
+    sections.TIMELINE, sections.TREATMENTS, sections.LESIONS, sections.REPORTS, necrosis.SECTION, bevacizumab.SECTION,
+    sections.DECISIONS, sections.UNUSED,
 )  # fmt: skip
 
 
@@ -30,7 +30,7 @@ def directory(caller: Viewer, after: int = 0, limit: Annotated[int, Query(ge=1, 
 
 @router.get("/api/patients/{patient}")
 def one_patient(caller: Viewer, patient: int) -> Json:
-    """A patient's state, holds, time points, lesions, reports with their deliveries, and decisions."""
+    """A patient's state, holds, time points, treatment record, lesions, reports with deliveries, and decisions."""
     with caller.audited("view", "Viewed the patient", patient) as tx:
         row = patients.get(tx, patient)
         case = case_of(tx, caller, patient)

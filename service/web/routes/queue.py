@@ -10,7 +10,7 @@ from service.web.bodies import Body, Done, Json
 from service.web.cases import described, scope_of
 from service.web.pages import page
 from service.web.routes.system import alerts
-from store import case_states, jobs, listings
+from store import case_states, jobs, listings, upgrades
 
 router = APIRouter(tags=["Queue"])
 
@@ -44,8 +44,10 @@ def search(caller: Viewer, body: Search) -> Json:
         pages = max(1, -(-total // PAGE))
         number = min(body.page, pages)
         rows = case_states.cases(tx, scope, states, (number - 1) * PAGE, PAGE)
+        outdated = upgrades.outdated_patients(tx)
     return {
         "alerts": alerts(caller),
+        "outdated_patients": outdated,
         "counts": counts | {group: sum(counts[state] for state in within) for group, within in GROUPS.items()},
         "total": total,
         "page": number,

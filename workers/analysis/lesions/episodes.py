@@ -1,12 +1,16 @@
 """A lesion's episodes, regimens and roles."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from store.rules import Schedule
+from store.rules import Rules, Schedule
 from workers.analysis.decisions import Decisions, Regimen, Role, SetRegimen, SetRole
+from workers.analysis.lesions.courses import Dosing, is_full_treatment
 from workers.analysis.lesions.tracking import Sighting, Track
+
+History = Mapping[Sighting, Dosing]
+"""A lesion's sightings in time order, each with what the treatment record tells of it."""
 
 
 @dataclass(frozen=True)
@@ -15,8 +19,9 @@ class Episode:
 
     number: int
     pre: Sighting
-    regimen: Regimen
+    regimen: Regimen | None
     roles: dict[Sighting, Role]
+    history: History
     assumed: bool
     """No dose is known, so the schedule is taken to have been followed."""
 
@@ -24,23 +29,28 @@ class Episode:
     def treatments(self) -> list[Sighting]:
         if self.assumed:
             return [sighting for sighting, role in self.roles.items() if role != "follow-up"] or [self.pre]
-        return [sighting for sighting in self.roles if sighting.courses] or [self.pre]
+        return [sighting for sighting, dosing in self.history.items() if dosing.courses] or [self.pre]
 
     def is_past_schedule(self, day: date) -> bool:
-        courses = sum(len(sighting.courses) for sighting in self.roles if sighting.day <= day)
-        return courses > max(2, len(self.pre.visit.rules.schedule.pulses))
+        """Plans on one scan count once, since some systems export each pulse as a plan."""
+        treated = [sighting for sighting, dosing in self.history.items() if dosing.courses and sighting.day <= day]
+        return len(treated) > max(2, len(self.pre.visit.rules.schedule.pulses))
 
     def doubts_on_pre(self, held_days: Sequence[date]) -> list[date]:
         """The visits on hold that could turn out to have started this episode."""
         pre, window = self.pre, self.pre.visit.rules.schedule.treatment_window_days
-        return [day for day in held_days if day < pre.day and (not pre.courses or (pre.day - day).days <= window)]
+        is_treated = bool(self.history[pre].courses)
+        return [day for day in held_days if day < pre.day and (not is_treated or (pre.day - day).days <= window)]
 
     @property
     def may_lack_first_course(self) -> bool:
         """It starts with the pulses of a later course, soon after a scan of whose treatment nothing is known."""
         pre, schedule = self.pre, self.pre.visit.rules.schedule
-        days = [(pre.day - one.day).days for one in self.roles if one.outlines and not (one.dose_known or one.courses)]
-        is_later = bool(pre.courses) and pre.courses[0].pulses in {*schedule.pulses[1:]} - {schedule.pulses[0]}
+        days = [
+            (pre.day - one.day).days for one, dosing in self.history.items() if one.outlines and not dosing.has_doses
+        ]
+        courses = self.history[pre].courses
+        is_later = bool(courses) and courses[0].fractions in {*schedule.pulses[1:]} - {schedule.pulses[0]}
         return is_later and any(schedule.further_course_days <= n <= schedule.treatment_window_days for n in days)
 
     @property
@@ -48,78 +58,72 @@ class Episode:
         return next((sighting for sighting, role in self.roles.items() if role == "intra"), None)
 
 
-def history(track: Track) -> list[Sighting]:
-    """A track's sightings. Before a merger, those of the merged lesions stand in for it, taken together."""
-    own = track.sightings
-    if not track.parents:
-        return own
-    pasts = [{s.visit: s for s in history(parent)[:-1]} for parent in track.parents]
-    earlier = []
+def history(track: Track, dosings: History) -> dict[Sighting, Dosing]:
+    """A track's history. Before a merger, the sightings of the merged lesions stand in for it, taken together."""
+    pasts = [{s.visit: (s, dosing) for s, dosing in list(history(one, dosings).items())[:-1]} for one in track.parents]
+    found = {}
     for visit in sorted({visit for past in pasts for visit in past}, key=lambda visit: visit.taken_at):
         parts = [past[visit] for past in pasts if visit in past]
-        whole = len(parts) == len(pasts) and all(part.is_measured for part in parts)
-        together = replace(max(parts, key=lambda part: len(part.courses)), state="merged" if whole else "held")
-        together.outlines = tuple(outline for part in parts for outline in part.outlines)
-        earlier.append(together)
-    return earlier + own
+        whole = len(parts) == len(pasts) and all(part.is_measured for part, _ in parts)
+        most_treated, dosing = max(parts, key=lambda pair: len(pair[1].courses))
+        outlines = tuple(outline for part, _ in parts for outline in part.outlines)
+        found[replace(most_treated, state="merged" if whole else "held", outlines=outlines)] = dosing
+    return found | {sighting: dosings[sighting] for sighting in track.sightings}
 
 
-def episodes(sightings: Sequence[Sighting], schedule: Schedule, decisions: Decisions) -> list[Episode]:
+def episodes(past: History, rules: Rules, decisions: Decisions) -> list[Episode]:
+    sightings, window = list(past), rules.schedule.treatment_window_days
     decided = {s: d.role for s in sightings if (d := decisions.latest(SetRole, roi=s.refs))}
-    starts = [0] if _began_without_doses(sightings, schedule) and sightings[0] not in decided else []
+    starts = [0] if _began_without_doses(past, rules.schedule) and sightings[0] not in decided else []
     for index, sighting in enumerate(sightings):
-        is_new = not starts or (sighting.day - sightings[starts[-1]].day).days > schedule.treatment_window_days
-        if decided.get(sighting, "pre" if sighting.courses and is_new else None) == "pre":
+        is_new = not starts or (sighting.day - sightings[starts[-1]].day).days > window
+        if decided.get(sighting, "pre" if past[sighting].courses and is_new else None) == "pre":
             starts.append(index)
     starts = starts or [next((i for i, sighting in enumerate(sightings) if sighting not in decided), 0)]
     bounds = [0, *starts[1:], len(sightings)]
-    return [
-        _episode(n + 1, sightings[bounds[n] : bounds[n + 1]], sightings[start], schedule, decisions, decided)
-        for n, start in enumerate(starts)
-    ]
+    parts = [{s: past[s] for s in sightings[bounds[n] : bounds[n + 1]]} for n in range(len(starts))]
+    return [_episode(n + 1, parts[n], sightings[start], rules, decisions, decided) for n, start in enumerate(starts)]
 
 
-def _began_without_doses(sightings: Sequence[Sighting], schedule: Schedule) -> bool:
+def _began_without_doses(past: History, schedule: Schedule) -> bool:
     """Whether a whole window of scans was taken as staged for want of doses. Salvage must not undo that episode."""
-    window = [s for s in sightings if (s.day - sightings[0].day).days <= schedule.treatment_window_days]
-    is_salvaged = any(sighting.courses for sighting in sightings[len(window) :])
-    return is_salvaged and len(window) > 2 and not any(s.courses or s.dose_known for s in window)
+    first, dosings = next(iter(past)), list(past.values())
+    count = sum((sighting.day - first.day).days <= schedule.treatment_window_days for sighting in past)
+    return (
+        any(one.courses for one in dosings[count:]) and count > 2 and not any(one.has_doses for one in dosings[:count])
+    )
 
 
 def _episode(
-    number: int,
-    sightings: Sequence[Sighting],
-    pre: Sighting,
-    schedule: Schedule,
-    decisions: Decisions,
-    decided: dict[Sighting, Role],
+    number: int, past: History, pre: Sighting, rules: Rules, decisions: Decisions, decided: dict[Sighting, Role]
 ) -> Episode:
-    courses = [course for sighting in sightings for course in sighting.courses]
-    regimen: Regimen = "untreated" if any(sighting.dose_known for sighting in sightings) else "staged"
-    if courses:
-        regimen = "staged" if len(courses) > 1 or courses[0].staged else "single-course"
-    if decision := decisions.latest(SetRegimen, roi={ref for sighting in sightings for ref in sighting.refs}):
+    schedule = rules.schedule
+    days = {sighting: (sighting.day - pre.day).days for sighting in past}
+    later = [s for s in past if schedule.further_course_days <= days[s] <= schedule.treatment_window_days]
+    first = [
+        course for s, dosing in past.items() if days[s] < schedule.further_course_days for course in dosing.courses
+    ]
+    further = [sighting for sighting in later if past[sighting].courses]
+    awaits_until = schedule.second_course_days if first and not is_full_treatment(first, rules) else -1
+
+    regimen: Regimen | None
+    if first or further:
+        is_staged = len(first) + len(further) > 1 or max(days.values()) <= awaits_until
+        regimen = "staged" if is_staged else "single-course"
+    elif any(dosing.may_be_treated for dosing in past.values()):
+        regimen = None
+    else:
+        has_doses = any(past[s].has_doses for s in past if days[s] <= schedule.treatment_window_days)
+        regimen = "untreated" if has_doses else "staged"
+    if decision := decisions.latest(SetRegimen, roi={ref for sighting in past for ref in sighting.refs}):
         regimen = decision.regimen
 
-    roles: dict[Sighting, Role] = {}
-    given: list[int] = []
-    for sighting in sightings:
-        in_window = 0 < (sighting.day - pre.day).days <= schedule.treatment_window_days
-        goes_on = bool(sighting.courses) or sum(given) < sum(schedule.pulses)
-        is_intra = regimen == "staged" and in_window and goes_on
-        roles[sighting] = decided.get(sighting, "pre" if sighting is pre else "intra" if is_intra else "follow-up")
-        given += [course.pulses for course in sighting.courses]
-        if not courses and roles[sighting] != "follow-up":
-            given.append(schedule.pulses_of(len(given)))
-    return Episode(number, pre, regimen, roles, assumed=not courses and regimen == "staged")
-
-
-def courses_before(track: Track, schedule: Schedule, decisions: Decisions) -> list[int]:
-    """The pulses of each course so far in the episode that the track's latest sighting would continue."""
-    *earlier, now = history(track)
-    if not earlier:
-        return []
-    episode = episodes(earlier, schedule, decisions)[-1]
-    if (now.day - episode.pre.day).days > schedule.treatment_window_days:
-        return []
-    return [course.pulses for sighting in episode.roles for course in sighting.courses]
+    intra = [s for s in later if s in further or days[s] <= min([awaits_until, *(days[one] for one in further)])]
+    if regimen == "staged" and not further and (decision or not first):  # no dose shows it, so the schedule has to
+        intra += [s for s in later if decided.get(s) != "follow-up"][: len(schedule.pulses) - 1]
+    elif decision and regimen != "staged":
+        intra = []
+    roles: dict[Sighting, Role] = {
+        s: decided.get(s, "pre" if s is pre else "intra" if s in intra else "follow-up") for s in past
+    }
+    return Episode(number, pre, regimen, roles, past, assumed=regimen == "staged" and not (first or further))

@@ -1,4 +1,4 @@
-"""Sorting a patient's files into images, structure sets, plans, doses and registrations."""
+"""Sorting a patient's files into images, structure sets, plans, doses, treatment records and registrations."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -17,21 +17,22 @@ from workers.dicom import dataset as dcm
 from workers.dicom.dataset import Unreadable
 from workers.dicom.doses import Dose, read_dose
 from workers.dicom.header import read_header
-from workers.dicom.label import CT_CLASSES, MR_CLASSES, SEG_CLASSES
+from workers.dicom.label import CT_CLASSES, MR_CLASSES, PLAN_CLASSES, RECORD_CLASSES, SEG_CLASSES
 from workers.dicom.objects import File, Instance
 from workers.dicom.plans import Plan, read_plan
 from workers.dicom.registrations import Registration, read_registration
 from workers.dicom.segmentations import read_segmentation
 from workers.dicom.series import Stack, stacks_of
 from workers.dicom.structures import StructureSet, read_structure_set
+from workers.dicom.treatment_records import TreatmentRecord, read_treatment_record
 
 T = TypeVar("T")
 
 _NOUNS: dict[str, str] = {
     uid.RTStructureSetStorage: "structure set",
     **dict.fromkeys(SEG_CLASSES, "segmentation"),
-    uid.RTPlanStorage: "plan",
-    uid.RTIonPlanStorage: "plan",
+    **dict.fromkeys(PLAN_CLASSES, "plan"),
+    **dict.fromkeys(RECORD_CLASSES, "treatment record"),
     uid.RTDoseStorage: "dose",
     uid.SpatialRegistrationStorage: "registration",
 }
@@ -39,6 +40,7 @@ _READERS: dict[str, Callable[[Path], object]] = {
     "structure set": read_structure_set,
     "segmentation": read_segmentation,
     "plan": read_plan,
+    "treatment record": read_treatment_record,
     "dose": read_dose,
     "registration": read_registration,
 }
@@ -58,11 +60,14 @@ class Inventory:
     structure_sets: list[Read[StructureSet]]
     plans: dict[str, Read[Plan]]
     doses: list[Read[Dose]]
+    records: list[Read[TreatmentRecord]]
     registrations: list[Read[Registration]]
     disputed: dict[str, list[Instance]]
     """The differing versions of each SOP Instance UID that has several."""
     withheld: list[Instance]
     """Structure sets, plans, doses and registrations that are on hold as objects."""
+    ignored: frozenset[str]
+    """The UIDs of the objects that a decision leaves out."""
     ignored_doses: list[Dose]
 
     def withheld_of(self, sop_class: str) -> list[Instance]:
@@ -115,9 +120,11 @@ def take_inventory(run: Run) -> Inventory:
         structure_sets=read("structure set", read_structure_set) + read("segmentation", read_segmentation),
         plans={one.content.uid: one for one in read("plan", read_plan)},
         doses=read("dose", read_dose),
+        records=read("treatment record", read_treatment_record),
         registrations=read("registration", read_registration),
         disputed=disputed,
         withheld=withheld,
+        ignored=frozenset(one.uid for one in ignored),
         ignored_doses=[dose for dose in set_aside if isinstance(dose, Dose)],
     )
 

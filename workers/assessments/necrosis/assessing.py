@@ -15,13 +15,15 @@ from workers.analysis.case import Case, Run
 from workers.analysis.core import Analysis
 from workers.analysis.decisions import NecrosisOutcome, UseLabelMap
 from workers.analysis.drafts import filed_under
-from workers.analysis.treatment import CONVENTIONAL_FRACTIONS
 from workers.anatomy.measuring import measure_factors
 from workers.assessments.necrosis.clinical import clinical_variables, outcome_of
 from workers.assessments.necrosis.exposure import Exposure, exposure_of
 from workers.assessments.necrosis.findings import ISODOSES, Findings, Isodoses
 from workers.assessments.necrosis.report import illustrations, statement
 from workers.assessments.statement import Assessment, Forecast, InUse, Subject
+
+CONVENTIONAL_FRACTIONS = 15
+"""No radiosurgery has this many."""
 
 
 def unusable(model: NetworkFile) -> str | None:
@@ -121,6 +123,7 @@ def _isodoses(exposure: Exposure) -> tuple[Isodoses, ...]:
                 seen.time_point in keys
                 and seen.dose
                 and seen.dose.treats
+                and seen.dose.fractions
                 and seen.dose.fractions < CONVENTIONAL_FRACTIONS
             ):
                 volumes_cc = {name: cc for name in ISODOSES if (cc := getattr(seen.dose, name)) is not None}
@@ -142,7 +145,11 @@ def _inputs(findings: Findings, exposure: Exposure, maps: Mapping[str, Path]) ->
             sorted(instance.file.digest for instance in stage.inputs),
             str(stage.visit.day),
             sorted(outline.ref for outline in stage.outlines),
-            sorted((plan.dose.key, plan.fractions, plan.factor) for plan in stage.treatment.deliveries),
+            sorted(
+                (plan.dose.key, plan.fractions or 0, plan.factor)
+                for plan in stage.entries
+                if plan.dose and not plan.absent
+            ),
         )
         for stage in exposure.treated
     ]

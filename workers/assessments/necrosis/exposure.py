@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from pydicom.uid import RTDoseStorage, RTIonPlanStorage
-
 from workers.analysis.case import Run
 from workers.analysis.core import Analysis
 from workers.analysis.decisions import Event
 from workers.analysis.holds import Code
 from workers.analysis.result import Result
 from workers.analysis.stages import Stage
-from workers.analysis.visits.inventory import Inventory, take_inventory
 from workers.anatomy.targets import is_treated
 
 FEWEST_WHOLE_BRAIN_FRACTIONS = 5
@@ -43,12 +40,12 @@ def exposure_of(run: Run, analysis: Analysis, onset: date | None) -> Exposure:
     while stages and not is_treated(stages[-1]):
         stages.pop()
     later = [stage for stage in analysis.stages if stage not in stages]
-    inventory = take_inventory(run)
-    others = _other_plans(inventory, analysis.stages)
+    unplaced = [entry for entry in analysis.entries if entry.stands and (entry.doses or entry.withheld or entry.doubts)]
+    unplaced = [entry for entry in unplaced if not any(entry in stage.entries for stage in analysis.stages)]
     holds = [
         hold
         for hold in analysis.result.holds
-        if hold.time_point not in {stage.visit.key for stage in later} and (others or hold.code == Code.UNREADABLE)
+        if hold.time_point not in {stage.visit.key for stage in later} and (unplaced or hold.code == Code.UNREADABLE)
     ]
     events = run.decisions.all(Event, event=["whole_brain_rt"])
     whole_brain = tuple(sorted({one.date for one in events if onset is None or one.date < onset}))
@@ -58,10 +55,10 @@ def exposure_of(run: Run, analysis: Analysis, onset: date | None) -> Exposure:
             f"Whole-brain radiotherapy is recorded for {day}. It counts only if its dose is on file."
             for day in whole_brain
         ),
-        *["The dose of another plan is on file and is not part of these figures."] * bool(others),
+        *["The dose of another plan is on file and is not part of these figures."] * bool(unplaced),
         *["A particle plan's dose is physical, so its EQD2 has no RBE in it."] * any(map(_lacks_rbe, stages)),
     ]
-    missing = [stray.reason for stray in analysis.strays if onset is None or (stray.day or date.min) < onset]
+    missing = [entry.absent for entry in unplaced if onset is None or (entry.day or date.min) < onset]
     missing += [
         f"The dose of the whole-brain radiotherapy of {day} is not on file."
         for day in whole_brain
@@ -73,27 +70,12 @@ def exposure_of(run: Run, analysis: Analysis, onset: date | None) -> Exposure:
 
 def _may_be_whole_brain(stage: Stage, day: date) -> bool:
     """The recorded day may be the course's last, which is weeks after its plan."""
-    for plan in stage.treatment.deliveries:
-        planned = plan.dose.planned_at.date() if plan.dose.planned_at else stage.visit.day
-        is_near = abs((day - planned).days) <= 2 * stage.visit.rules.schedule.planning_days
-        if is_near and plan.fractions >= FEWEST_WHOLE_BRAIN_FRACTIONS:
+    for plan in stage.entries:
+        is_near = abs((day - (plan.planned_on or stage.visit.day)).days) <= 2 * stage.visit.rules.schedule.planning_days
+        if is_near and (plan.whole_brain or (plan.fractions or 0) >= FEWEST_WHOLE_BRAIN_FRACTIONS):
             return True
     return False
 
 
 def _lacks_rbe(stage: Stage) -> bool:
-    doses = (plan.dose for plan in stage.treatment.deliveries)
-    of_particles = (dose for dose in doses if dose.plan and dose.plan.instance.header.sop_class == RTIonPlanStorage)
-    return any(source.read.content.dose_type != "EFFECTIVE" for dose in of_particles for source in dose.sources)
-
-
-def _other_plans(inventory: Inventory, stages: Sequence[Stage]) -> set[str]:
-    """The UIDs of doses that are neither of a delivered plan nor a sum of plans."""
-    used = {uid for stage in stages for plan in stage.treatment.deliveries for uid in plan.dose.uids}
-    plans = {one.content.plan_uid for one in inventory.doses if one.content.uid in used} - {""}
-    not_given = {uid for uid, plan in inventory.plans.items() if not plan.content.for_treatment}
-    doses = [one.content for one in inventory.doses if one.content.has_grid and one.content.summation != "MULTI_PLAN"]
-    return {
-        *(dose.uid for dose in doses if dose.uid not in used and dose.plan_uid not in plans | not_given),
-        *(instance.uid for instance in inventory.withheld_of(RTDoseStorage)),
-    }
+    return any(entry.is_of_ions and entry.dose and not entry.dose.is_effective for entry in stage.entries)

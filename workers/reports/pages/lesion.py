@@ -117,11 +117,15 @@ def _cell(value: float | None, form: Callable[[float], str]) -> str:
 def _sum(observation: Observation) -> str | None:
     if not (summed := observation.cumulative):
         return observation.cumulative_absent and f"No cumulative dose. {observation.cumulative_absent}"
+    eqd2 = f"No EQD2. {summed.eqd2_absent}"
+    if summed.mean_eqd2_gy is not None:
+        eqd2 = (
+            f"As EQD2 (\N{GREEK SMALL LETTER ALPHA}/β {summed.alpha_beta_gy:g} Gy): "
+            f"D95 {summed.d95_eqd2_gy:.1f}, mean {summed.mean_eqd2_gy:.1f}, max {summed.max_eqd2_gy:.1f} Gy."
+        )
     return (
         f"Cumulative dose of {wording.count(summed.plans, 'plan')}, in the outline of {day(observation.date)}: "
-        f"D95 {summed.d95_gy:.1f}, mean {summed.mean_gy:.1f}, max {summed.max_gy:.1f} Gy. "
-        f"As EQD2 (\N{GREEK SMALL LETTER ALPHA}/β {summed.alpha_beta_gy:g} Gy): "
-        f"D95 {summed.d95_eqd2_gy:.1f}, mean {summed.mean_eqd2_gy:.1f}, max {summed.max_eqd2_gy:.1f} Gy."
+        f"D95 {summed.d95_gy:.1f}, mean {summed.mean_gy:.1f}, max {summed.max_gy:.1f} Gy. {eqd2}"
     )
 
 

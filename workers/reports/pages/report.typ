@@ -1,7 +1,7 @@
 // The layout of the adaptation report.
 
 #import "frame.typ": *
-#let (heading: head, summary, lesions, appendix) = content
+#let (heading: head, summary, treatments, lesions, appendix) = content
 #show: frame.with(head)
 
 // Page one
@@ -38,6 +38,20 @@
     ))
   },
 )
+
+#if treatments.len() > 0 {
+  v(2mm)
+  set text(8.5pt)
+  table(
+    columns: (50mm, 21mm, 32mm, 1fr), align: left,
+    inset: (x, y) => (left: if x == 0 { 0mm } else { 1.4mm }, right: 1mm, y: 1.2mm),
+    table.header(..("Treatment record", "Planned on", "Treats", "Dose").map(name => text(8pt, grey, weight: 600, name))),
+    ..treatments.map(row => (
+      breakable(from: 24, row.plan), row.scan, row.treats,
+      if row.basis == "in_doubt" { text(warm, weight: 600, row.dose) } else { row.dose },
+    ).map(cell => if row.basis == none { text(grey, cell) } else { cell })).flatten(),
+  )
+}
 
 #if summary.len() > 0 {
   v(3mm)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from workers.analysis.drafts import Draft
-from workers.analysis.result import Lesion, Observation
+from workers.analysis.result import Lesion, Observation, Treatment
 from workers.reports import wording
 from workers.reports.wording import cc, day
 
@@ -28,6 +28,25 @@ def summary_row(draft: Draft, lesion: Lesion) -> dict[str, object]:
         "doses": list(_doses(lesion)),
         "prediction": outlook(draft, lesion),
     }
+
+
+def treatment_rows(draft: Draft) -> list[dict[str, object]]:
+    """The treatment record. Plans that differ only in their lesion, as Brainlab writes them, share a row."""
+    rows: dict[tuple[object, ...], list[Treatment]] = {}
+    for one in draft.treatments:
+        rows.setdefault((one.label, one.date, one.plan_date, one.summary, len(one.lesions) == 1 or id(one)), []).append(
+            one
+        )
+    return [
+        {
+            "plan": (same[0].label or "No plan") + f" ({len(same)} plans)" * (len(same) > 1),
+            "scan": day(same[0].date) if same[0].date else "",
+            "treats": ", ".join(dict.fromkeys(map(wording.treated, same))),
+            "dose": same[0].summary,
+            "basis": same[0].basis,
+        }
+        for same in rows.values()
+    ]
 
 
 def roi_name(lesion: Lesion) -> str:
@@ -120,15 +139,12 @@ def _doses(lesion: Lesion) -> Iterator[tuple[str, str]]:
     """Each course, each dose that is in doubt, and their sum: a main line and a lesser one."""
     lines = []
     for o in lesion.observations:
-        if o.dose and o.dose.treats:
-            unit, fractions = "Gy (RBE)" if o.dose.effective else "Gy", wording.count(o.dose.fractions, "fraction")
-            if o.dose.prescription_gy:
-                main = f"{round(o.dose.prescription_gy, 1):g} {unit} in {fractions}"
-                lines.append((main, f"{day(o.date)}, mean {o.dose.mean_gy:.1f} Gy"))
-            else:
-                lines.append((f"Mean {o.dose.mean_gy:.1f} {unit} in {fractions}", day(o.date)))
+        if o.dose and (o.dose.treats or o.dose.whole_brain):
+            facts = [day(o.date), o.dose.whole_brain and "whole brain", o.dose.basis and f"as {o.dose.basis}"]
+            facts.append(f"mean {o.dose.mean_gy:.1f} Gy" if o.dose.prescription_gy else None)
+            lines.append((wording.delivered(o.dose), ", ".join(fact for fact in facts if fact)))
         elif o.dose_absent and not is_undosed(o):
-            lines.append(("Dose unknown", f"{day(o.date)}: {o.dose_absent}"))
+            lines.append(("Dose unknown", f"{day(o.date)}: {o.dose_absent.partition('. ')[0].removesuffix('.')}."))
     if len(lines) > _COURSES_SHOWN:
         yield "", f"{len(lines) - _COURSES_SHOWN} earlier on the lesion's page"
     yield from lines[-_COURSES_SHOWN:]

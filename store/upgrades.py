@@ -1,0 +1,54 @@
+"""Reports that an earlier release issued, and that stand until someone reissues them."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from store.database import Record, Transaction
+
+KEPT = """kept_reports k ON (k.patient, k.kind, k.time_point) = (r.patient, r.kind, r.time_point)
+    AND k.revision <= r.revision AND k.algorithm = coalesce(r.pins ->> 'algorithm', '2')"""
+"""Joins the reports `r` to the rows that keep them."""
+
+
+def seen_until(tx: Transaction, patient: int) -> datetime | None:
+    """Up to when the earlier release had analysed a patient's objects and decisions, if it issued any report."""
+    found: datetime | None = tx.value("SELECT seen_until FROM upgrades WHERE patient = %(patient)s", patient=patient)
+    return found
+
+
+def keep(tx: Transaction, report: int, fingerprint: str, series_uid: str, changes: Sequence[str]) -> None:
+    """A decision to reissue `series_uid` replaces the report."""
+    tx.run(
+        """INSERT INTO kept_reports
+        SELECT patient, kind, time_point, revision, coalesce(pins ->> 'algorithm', '2'), %(fingerprint)s,
+            %(series_uid)s, %(changes)s
+        FROM reports WHERE id = %(report)s
+        ON CONFLICT (patient, kind, time_point) DO UPDATE SET algorithm = excluded.algorithm,
+            fingerprint = excluded.fingerprint, series_uid = excluded.series_uid, changes = excluded.changes""",
+        report=report,
+        fingerprint=fingerprint,
+        series_uid=series_uid,
+        changes=list(changes),
+    )
+
+
+def outdated(tx: Transaction) -> list[Record]:
+    """The latest reports that today's rules would change, and that nobody has asked to reissue."""
+    return tx.rows(
+        f"""SELECT p.id AS patient, p.patient_id, p.issuer, r.id AS report, r.kind, k.series_uid, k.changes,
+            r.content -> 'time_points' -> -1 ->> 'date' AS date, a.has_holds AS on_hold
+        FROM reports r JOIN {KEPT} JOIN patients p ON p.id = r.patient JOIN analyses a ON a.id = p.analysis
+        JOIN upgrades u ON u.patient = p.id
+        WHERE k.changes <> '{{}}' AND NOT p.commissioning
+            AND NOT EXISTS (
+                SELECT FROM reports n
+                WHERE (n.patient, n.kind, n.time_point, n.revision) = (r.patient, r.kind, r.time_point, r.revision + 1))
+            AND NOT EXISTS (
+                SELECT FROM decisions WHERE patient = p.id AND decided_at > u.seen_until
+                    AND decision @> jsonb_build_object('kind', 'reissue', 'series', k.series_uid))
+        ORDER BY p.id_key, p.id, date, r.kind"""
+    )
+
+
+def outdated_patients(tx: Transaction) -> int:
+    return len({row.patient for row in outdated(tx)})

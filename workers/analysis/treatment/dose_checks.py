@@ -1,0 +1,114 @@
+"""Whether a plan's dose can be believed: it is physical, fits itself and its prescription, and hits its targets."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from workers.analysis.case import Run
+from workers.analysis.holds import Choice, Code, choice
+from workers.analysis.lesions.tracking import Sighting
+from workers.analysis.treatment.entries import Entry
+from workers.analysis.treatment.plan_doses import PlanDose
+from workers.analysis.treatment.prescriptions import prescribed_solid, unnamed_prescription_gy
+from workers.analysis.visits.assembly import Visit
+
+LEAST_FRACTION_GY = 3.5
+"""No radiosurgery of two to five fractions gives less in each."""
+
+Question = tuple[Code, str, list[Choice]]
+
+
+def checked(run: Run, entry: Entry, visit: Visit, has_unplaced_lesion: bool) -> Entry:
+    """The entry, with a problem and a hold if its dose is not credible. One that a decision has ruled on is."""
+    dose = entry.dose
+    if not dose or dose.ruling or not entry.stands:
+        return entry
+    if has_unplaced_lesion and not (entry.whole_brain or any(target.mean_gy for target in entry.treated.values())):
+        return replace(entry, problem=f"The target of {entry.name} may be a lesion that is on hold.")
+    question = _on_kind(entry, dose) or _on_scale(entry, dose) or _on_aim(entry, dose) or _on_level(entry, dose, visit)
+    if not question:
+        return entry
+    code, problem, choices = question
+    return replace(
+        entry, problem=run.hold(code, [dose.uids[0]], f"At {visit.day}, {problem}", choices, visit.key).message
+    )
+
+
+def _on_kind(entry: Entry, dose: PlanDose) -> Question | None:
+    if dose.is_effective and not entry.is_of_ions:
+        problem = (
+            f"the dose of {entry.name} is marked as effective, so it may be an EQD2 or a BED. Send the physical dose."
+        )
+        return Code.EFFECTIVE_DOSE, problem, [dose.using("It is a physical or an RBE-weighted dose"), *dose.ignoring()]
+    if disputed := next(
+        (s for s, target in entry.targets.items() if target.mean_gy and _grids_disagree(dose, s)), None
+    ):
+        choices = [choice(f"Use dose {uid}", "dose", dose=uid, use="as_is") for uid in dose.uids]
+        return (
+            Code.CONFLICTING_DOSES,
+            f'two doses of {entry.name} disagree on "{disputed.name}". Say which is right.',
+            choices,
+        )
+    return None
+
+
+def _grids_disagree(dose: PlanDose, sighting: Sighting) -> bool:
+    (voxel_mm3, best), *others = dose.dvhs(sighting.solid)
+    for other_mm3, other in others:
+        # A coarse grid blunts a small target's dose.
+        tolerance = 0.02 if np.isclose(voxel_mm3, other_mm3, rtol=0.05) else 0.2
+        if other.is_whole and abs(other.mean_gy - best.mean_gy) > tolerance * best.mean_gy + 0.05:
+            return True
+    return False
+
+
+def _on_scale(entry: Entry, dose: PlanDose) -> Question | None:
+    """Some systems export one fraction's dose, and call it the plan's."""
+    fractions = entry.count.planned or 1
+    reached = [t for t in entry.targets.values() if t.mean_gy and t.d95_gy and t.track.kind == "metastasis"]
+    if fractions == 1 or dose.per_session or entry.whole_brain or not reached:
+        return None
+    top = max(reached, key=lambda target: (target.is_named, target.mean_gy))
+    if stated_gy := top.margin_gy or top.point_gy or unnamed_prescription_gy(entry):
+        share = (top.mean_gy or 0) / stated_gy
+        is_low = share < (0.8 if top.margin_gy else 0.6) and 0.6 <= share * fractions <= 2
+    else:
+        is_low = fractions <= 5 and LEAST_FRACTION_GY <= (top.d95_gy or 0) < LEAST_FRACTION_GY * fractions
+    problem = f"the dose of {entry.name} is low enough to be that of one of its {fractions} fractions. Is it?"
+    choices = [dose.using("It is one fraction's", "per_fraction"), dose.using("It is right as it is"), *dose.ignoring()]
+    return (Code.PER_FRACTION_DOSE, problem, choices) if is_low else None
+
+
+def _on_aim(entry: Entry, dose: PlanDose) -> Question | None:
+    lesions = {s: target for s, target in entry.targets.items() if target.track.kind == "metastasis"}
+    missed = [(s, target) for s, target in lesions.items() if target.is_named and not target.is_treated]
+    if entry.whole_brain or not (missed or (lesions and not entry.treated)):
+        return None
+    means_gy = [target.mean_gy for target in lesions.values() if target.mean_gy is not None]
+    if missed:
+        problem = f'gives its target "{missed[0][0].name}" a mean of only {missed[0][1].mean_gy:.3g} Gy'
+    else:
+        problem = "treats no lesion: " + (
+            f"its highest mean is {max(means_gy):.3g} Gy" if means_gy else "its grid reaches none"
+        )
+    choices = [*dose.ignoring(), dose.using("It is right as it is"), dose.using("It is one fraction's", "per_fraction")]
+    return Code.DOSE_MISSES_TARGET, f"{entry.name} {problem}. Check that dose and contours belong together.", choices
+
+
+def _on_level(entry: Entry, dose: PlanDose, visit: Visit) -> Question | None:
+    """Each prescription against the dose that answers to it. Only a margin's can be judged from both sides."""
+    tolerance, pairs = visit.rules.dose.prescription_tolerance, []
+    for sighting, target in entry.targets.items():
+        dvh = dose.dvh(prescribed_solid(sighting, target.prescribed_to)) if target.margin_gy else None
+        if dvh and dvh.is_whole and target.margin_gy:
+            pairs.append((dvh.dose_to_gy(0.95) * entry.to_total, target.margin_gy))
+        elif target.point_gy and target.d95_gy and not target.point_gy / 4 < target.d95_gy < target.point_gy:
+            pairs.append((target.d95_gy, target.point_gy))
+    d95s_gy = [target.d95_gy for target in entry.targets.values() if target.d95_gy]
+    if not pairs and d95s_gy and (plan_gy := unnamed_prescription_gy(entry)):
+        pairs.append((max(d95s_gy), plan_gy))
+    for d95_gy, stated_gy in (pair for pair in pairs if abs(pair[0] / pair[1] - 1) > tolerance):
+        problem = f"{entry.name} prescribes {stated_gy:g} Gy, but its dose has a D95 of {d95_gy:.3g} Gy there."
+        choices = [dose.using("The dose is right as it is"), *dose.ignoring()]
+        return Code.DOSE_OFF_PRESCRIPTION, f"{problem} Send the right dose, or enter the right prescription.", choices
+    return None
