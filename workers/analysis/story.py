@@ -53,8 +53,8 @@ class Story:
         for track in (track for track in self.tracks if track.sightings[0].visit in visits):
             label, uid = self.identities[track].label, self.identities[track].tracking_uid
             past = {s: dosing for s, dosing in history(track, self._dosings).items() if s.visit in visits}
-            found = episodes(past, rules, decisions)
             held_days = self._held_days(next(iter(past)).day, visits[-1].day)
+            found = episodes(past, rules, decisions, held_days)
             observations = tuple(in_timeline(track, found, self._measurements, self.identities, held_days))
             staged = [e for e in found if track.kind == "metastasis" and (e.regimen == "staged" or e.intra)]
             outcomes = tuple(outcome(track, e, past, self._exams, rules.schedule, decisions, held_days) for e in staged)

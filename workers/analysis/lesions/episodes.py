@@ -71,7 +71,8 @@ def history(track: Track, dosings: History) -> dict[Sighting, Dosing]:
     return found | {sighting: dosings[sighting] for sighting in track.sightings}
 
 
-def episodes(past: History, rules: Rules, decisions: Decisions) -> list[Episode]:
+def episodes(past: History, rules: Rules, decisions: Decisions, held_days: Sequence[date]) -> list[Episode]:
+    """`held_days` are those of the visits that wait or are held, at which the lesion may have been treated."""
     sightings, window = list(past), rules.schedule.treatment_window_days
     decided = {s: d.role for s in sightings if (d := decisions.latest(SetRole, roi=s.refs))}
     starts = [0] if _began_without_doses(past, rules.schedule) and sightings[0] not in decided else []
@@ -82,7 +83,10 @@ def episodes(past: History, rules: Rules, decisions: Decisions) -> list[Episode]
     starts = starts or [next((i for i, sighting in enumerate(sightings) if sighting not in decided), 0)]
     bounds = [0, *starts[1:], len(sightings)]
     parts = [{s: past[s] for s in sightings[bounds[n] : bounds[n + 1]]} for n in range(len(starts))]
-    return [_episode(n + 1, parts[n], sightings[start], rules, decisions, decided) for n, start in enumerate(starts)]
+    return [
+        _episode(n + 1, parts[n], sightings[start], rules, decisions, decided, held_days)
+        for n, start in enumerate(starts)
+    ]
 
 
 def _began_without_doses(past: History, schedule: Schedule) -> bool:
@@ -95,7 +99,13 @@ def _began_without_doses(past: History, schedule: Schedule) -> bool:
 
 
 def _episode(
-    number: int, past: History, pre: Sighting, rules: Rules, decisions: Decisions, decided: dict[Sighting, Role]
+    number: int,
+    past: History,
+    pre: Sighting,
+    rules: Rules,
+    decisions: Decisions,
+    decided: dict[Sighting, Role],
+    held_days: Sequence[date],
 ) -> Episode:
     schedule = rules.schedule
     days = {sighting: (sighting.day - pre.day).days for sighting in past}
@@ -108,7 +118,8 @@ def _episode(
 
     regimen: Regimen | None
     if first or further:
-        is_staged = len(first) + len(further) > 1 or max(days.values()) <= awaits_until
+        is_open = awaits_until > 0 and any(0 < (day - pre.day).days <= awaits_until for day in held_days)
+        is_staged = len(first) + len(further) > 1 or max(days.values()) <= awaits_until or is_open
         regimen = "staged" if is_staged else "single-course"
     elif any(dosing.may_be_treated for dosing in past.values()):
         regimen = None

@@ -29,18 +29,19 @@ class Review:
     """Weighs a patient's entries in time order. `to_first` has each analysed visit's matrix to the first."""
 
     def __init__(self, run: Run, entries: Sequence[Entry], to_first: Mapping[Visit, Floats]) -> None:
-        self._run, self._to_first = run, to_first
+        self._run, self._entries, self._to_first = run, entries, to_first
         self._open = [entry for entry in entries if entry.stands and not entry.problem]
         self._weighed: list[Entry] = []
         # Of plans on one scan, the one most likely given comes first.
         self._open.sort(key=lambda entry: entry.planned_on or date.min, reverse=True)
         self._open.sort(key=lambda e: (e.day or date.min, not e.is_settled, not e.dose, e.approval != "APPROVED"))
 
-    def weighed(self) -> dict[str, Entry]:
-        """Each entry that stands, by its UID, with its doubts or with the count that the site's settings give it."""
+    def weighed(self) -> list[Entry]:
+        """The entries as they were given, each with its doubts or with the count that the site's settings give it."""
         for entry in self._open:
             self._weighed.append(self._weigh(entry))
-        return {entry.uid: entry for entry in self._weighed}
+        found = dict(zip(self._open, self._weighed, strict=True))
+        return [found.get(entry, entry) for entry in self._entries]
 
     def _weigh(self, entry: Entry) -> Entry:
         rules = self._rules(entry)

@@ -46,12 +46,11 @@ def treatment_record(
         found.append(entry)
         spare_memory(found)
     has_doses = any(entry.doses or entry.withheld for entry in found)
-    found = [_without_dose(run, inventory, entry, found) if has_doses else entry for entry in found]
+    found = [_without_dose(run, entry, found) if has_doses else entry for entry in found]
     found = without_drafts(run, [_with_likely_lesions(entry, found, lesions, unsure) for entry in found])
     found = [checked(run, entry, entry.visit, entry.visit in unsure) if entry.visit else entry for entry in found]
-    weighed = Review(run, found, to_first).weighed() if has_doses else {}
-    ignored = {uid for dose in inventory.ignored_doses for uid in dose.plan_uids}
-    found = [_after_ignoring(entry, weighed.get(entry.uid, entry), ignored) for entry in found]
+    if has_doses:
+        found = Review(run, _without_ignored(run, inventory, found, to_first), to_first).weighed()
     return sorted(
         found, key=lambda entry: (entry.day or date.max, entry.planned_on or date.max, entry.label, entry.uid)
     )
@@ -63,7 +62,7 @@ def spare_memory(entries: Sequence[Entry]) -> None:
         dose.release()
 
 
-def _without_dose(run: Run, inventory: Inventory, entry: Entry, entries: Sequence[Entry]) -> Entry:
+def _without_dose(run: Run, entry: Entry, entries: Sequence[Entry]) -> Entry:
     """A plan's dose has time to arrive, and a dose that is on hold or cannot be placed may be the one that it lacks."""
     if entry.doses or entry.problem or not entry.stands:
         return entry
@@ -88,11 +87,20 @@ def _with_likely_lesions(
     return replace(entry, targets={**entry.targets, **{s: Target(present[s], is_treated=True) for s in likely}})
 
 
-def _after_ignoring(before: Entry, weighed: Entry, ignored: set[str]) -> Entry:
+def _without_ignored(
+    run: Run, inventory: Inventory, entries: list[Entry], to_first: Mapping[Visit, Floats]
+) -> list[Entry]:
     """To ignore a plan's dose is to ignore the plan, unless its lesions would lack a course that they probably had."""
-    if before.doses or before.is_settled or not (before.plan and before.plan.content.uid in ignored):
-        return weighed
-    return before if before.lesions and weighed.count.share else replace(before, set_aside="ignored")
+    plan_uids = {uid for dose in inventory.ignored_doses for uid in dose.plan_uids}
+
+    def judged(entry: Entry, weighed: Entry) -> Entry:
+        if entry.doses or entry.is_settled or not (entry.stands and entry.plan and entry.plan.content.uid in plan_uids):
+            return entry
+        if entry.lesions and weighed.count.share:
+            return replace(entry, problem=f"A decision ignores the dose of {entry.name}, and no other has come.")
+        return replace(entry, set_aside="ignored")
+
+    return list(map(judged, entries, Review(run, entries, to_first).weighed())) if plan_uids else entries
 
 
 def in_sum_at(entries: Sequence[Entry], visit: Visit, pending: Sequence[Pending]) -> list[Entry]:
