@@ -129,5 +129,5 @@ def _measure(run: Run, timeline: _Timeline, entries: Sequence[Entry]) -> None:
         for sighting, kind in here.items():
             others = [other.solid for other in targets if other is not sighting]
             timeline.measurements[sighting] = observe(run, sighting, kind, others, summed, to_first, gap)
-            timeline.dosings[sighting] = dosing_of(summed, sighting)
+            timeline.dosings[sighting] = dosing_of(entries, summed, sighting)
         spare_memory(entries)

@@ -54,11 +54,11 @@ def outcome(
         "resection cavity": any(sighting.cavity for sighting in during),
         "merged with another lesion": bool(track.parents) or any(s.state == "merged" for s in during),
         "a treatment is in doubt": any(sightings[sighting].in_doubt for sighting in during),
+        "a visit is on hold": bool(episode.doubts_on_pre(held_days))
+        or any(episode.pre.day < day < until for day in held_days),
         "no second course": episode.regimen != "staged",
         "third course": episode.is_past_schedule(date.max),
         "no contour at the pre or the intra scan": not (episode.pre.is_measured and intra and intra.is_measured),
-        "a visit is on hold": bool(episode.doubts_on_pre(held_days))
-        or any(episode.pre.day < day < until for day in held_days),
         "outcome outside its window": found.date is not None and not first <= found.date <= last,
     }
     return replace(found, excluded=next((reason for reason, applies in reasons.items() if applies), None))

@@ -123,12 +123,12 @@ def _may_show(scene: Scene, view: View, bounds_mm: Floats) -> bool:
 
 
 def _isodoses(scene: Scene, view: View, overlays: Overlays) -> Iterator[Line | Label]:
-    deliveries = {id(one): one for label, one in scene.deliveries.items() if overlays.lesion in (None, label)}
+    deliveries = dict.fromkeys(one for label, one in scene.deliveries.items() if overlays.lesion in (None, label))
     if not deliveries or not overlays.isodoses_gy:
         return
     ticks = np.linspace(0, 1, int(np.clip(view.width_mm / _DOSE_STEP_MM, 2, _DOSE_STEPS)))
     points_mm = view.points_mm(scene, _lattice(ticks, ticks))
-    doses_gy = [best_known(one.dose.grids, points_mm) * one.factor for one in deliveries.values()]
+    doses_gy = [best_known(one.dose.grids, points_mm) * one.factor for one in deliveries]
     for row, (level_gy, pen) in enumerate(zip(overlays.isodoses_gy, cycle(ISODOSES))):
         for gy in doses_gy:
             yield from (Line(line, pen) for line in _level_lines(ticks, ticks, gy.reshape(len(ticks), -1), level_gy))

@@ -55,7 +55,7 @@ NO_INTRA, LOST = ["pre", "follow-up", "follow-up"], ["first", "matched", "not_co
         ("role", {"roi": GTV1[30], "role": "follow-up"}, [30, 100], "role", NO_INTRA),
         ("regimen", {"roi": GTV1[0], "regimen": "single-course"}, [0, 30, 100], "role", NO_INTRA),
         ("date", {"series": series_uid(100), "date": day(101)}, [101], "date", [day(0), day(30), day(101)]),
-        ("fractions", {"dose": SECOND_DOSE, "delivered": 1}, [30, 100], "role", ["pre", "intra", "intra"]),
+        ("fractions", {"dose": SECOND_DOSE, "delivered": 1}, [30, 100], "role", ["pre", "intra", "follow-up"]),
         ("ignore", {"uid": SECOND_DOSE}, [30, 100], "role", ["pre", "intra", "follow-up"]),
         ("reissue", {"series": series_uid(30)}, [30], "role", ["pre", "intra", "follow-up"]),
     ],

@@ -28,14 +28,13 @@ from tests.workers.analysis.clinic import (
     with_rois,
 )
 from tests.workers.patients import codes, ref
-from workers.dicom.writing import item
 
 NEAR_MISS = ball("GTV1", (0, 0, 0.3), 4), ball("GTV1", (7.5, 0, 0.3), 3.5)
 
 
-def one_plan(targets):
+def one_plan(targets, **attributes):
     plan = planned(0, drawn(0), 3, {1: 18, 2: 18})
-    return [*contoured(0), plan, dosed(0, plan, targets)]
+    return [*contoured(0), plan, dosed(0, plan, targets, **attributes)]
 
 
 def second_plan(on_day):
@@ -46,12 +45,6 @@ def second_plan(on_day):
 def two_doses():
     objects = treated(0, 3)
     return [*objects, dosed(0, objects[-2], [(A, 21), (B, 21)], label="again")]
-
-
-def fraction_groups():
-    objects = treated(0, 2, pulse_gy=10)
-    objects[-2].FractionGroupSequence = [item(FractionGroupNumber=n, NumberOfFractionsPlanned=1) for n in (1, 2)]
-    return objects
 
 
 def broken():
@@ -82,14 +75,14 @@ CASES = {
     "margin_changed": lambda: [*contoured(0), *contoured(30, [widened(A, "PTV1", 1), *at(30, B)])],
     "possible_cavity": lambda: contoured(0, [named(A, "Cavity"), B]),
     "ambiguous_match": lambda: [*contoured(0, NEAR_MISS[:1]), *contoured(30, NEAR_MISS[1:])],
-    "conflicting_doses": lambda: second_plan(0),
-    "conflicting_doses of one plan": two_doses,
-    "replan_or_course": lambda: second_plan(14),
+    "conflicting_doses": two_doses,
+    "treatment": lambda: second_plan(14),
+    "treatment with no dose": lambda: second_plan(14)[:-1],
     "dose_misses_target": lambda: one_plan([(A, 18)]),
     "dose_misses_target everywhere": lambda: one_plan([(A, 0.01)]),
     "per_fraction_dose": lambda: one_plan([(A, 6), (B, 6)]),
-    "fractions": lambda: treated(0, 4),
-    "fractions in groups": fraction_groups,
+    "effective_dose": lambda: one_plan([(A, 18), (B, 18)], DoseType="EFFECTIVE"),
+    "dose_off_prescription": lambda: one_plan([(A, 180), (B, 180)]),
 }
 
 
@@ -98,8 +91,7 @@ def resolved(person, choice):
     person.decisions.clear()
     if choice.decision["kind"] == "move_study":
         return person.decide("ignore", uid=choice.decision["study"]).analyse(commit=False)
-    blanks = {"delivered": 2} if choice.decision.get("delivered", 0) is None else {}
-    return person.choose(choice, **blanks).analyse(commit=False)
+    return person.choose(choice).analyse(commit=False)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -116,11 +108,9 @@ def test_each_choice_resolves_its_hold(patient, case):
     [
         ("per_fraction_dose", 0, 18, 18),
         ("per_fraction_dose", 1, 6, 6),
-        ("replan_or_course", 0, 12, 12),
-        ("replan_or_course", 1, 18, 18),
-        ("replan_or_course", 2, 18, 30),
-        ("fractions", 0, 24, 24),
-        ("fractions", 1, 12, 12),
+        ("treatment", 0, 30, 30),
+        ("effective_dose", 0, 18, 18),
+        ("dose_off_prescription", 0, 180, 180),
     ],
 )
 def test_a_dose_in_doubt_is_absent_until_the_choice_gives_it(patient, case, number, surface_gy, sum_gy):
@@ -167,7 +157,8 @@ def test_a_doubtful_match_does_not_also_hold_its_dose_or_turn_the_follow_up_into
 
 def test_a_held_visit_withholds_the_roles_and_sums_that_depend_on_it(patient):
     analysis = patient(treated(0, 3), visit(30, head=5).objects, contoured(100)).analyse()
-    assert (column(analysis, "role"), column(analysis, "cumulative")[1]) == (["pre", None], None)
+    assert (column(analysis, "role"), column(analysis, "cumulative")[1]) == (["pre", "follow-up"], None)
+    assert column(patient(treated(0, 3), visit(30, head=5).objects, contoured(60)).analyse(), "role") == ["pre", None]
     assert analysis.result.lesions[0].outcomes[0].excluded == "a visit is on hold"
 
 

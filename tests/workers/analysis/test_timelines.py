@@ -64,7 +64,9 @@ def test_two_staged_and_six_single_fraction_lesions(patient):
 
 
 def test_a_third_course_is_flagged_and_left_out_of_training(patient):
-    analysis = patient(treated(0, 3), treated(30, 2), treated(60, 2), contoured(130)).analyse()
+    person = patient(treated(0, 3), treated(30, 2), treated(60, 2), contoured(130))
+    (hold,) = person.analyse().result.holds
+    analysis = person.choose(hold.choices[0], delivered=[3, 2, 2]).analyse()
     assert (codes(analysis), column(analysis, "role")) == ([], ["pre", "intra", "intra", "follow-up"])
     assert ["more courses" in " ".join(notes) for notes in column(analysis, "notes")] == [False, False, True, False]
     assert (outcome(analysis).date, outcome(analysis).excluded) == (day(130), "third course")
@@ -72,7 +74,7 @@ def test_a_third_course_is_flagged_and_left_out_of_training(patient):
 
 def test_a_delayed_second_course_is_still_intra(patient):
     person = patient(treated(0, 3), contoured(100))
-    assert column(person.analyse(), "role") == ["pre", "intra"]
+    assert column(person.analyse(), "role") == ["pre", "follow-up"]
     analysis = person.add([*treated(100, 2), *contoured(130)]).analyse()
     assert (codes(analysis), column(analysis, "role")) == ([], ["pre", "intra", "follow-up"])
     assert outcome(analysis).date == day(130)
@@ -83,20 +85,22 @@ def test_a_second_course_after_the_window_starts_a_new_episode(patient):
     assert (codes(analysis), column(analysis, "role"), column(analysis, "episode")) == ([], ["pre", "pre"], [1, 2])
 
 
-def test_five_fraction_plans_are_scaled_to_the_three_and_the_two_delivered(patient):
-    analysis = patient(treated(0, 5), treated(30, 5)).analyse()
+def test_a_site_can_have_five_fraction_plans_scaled_to_the_three_and_the_two_delivered(patient):
+    analysis = patient(treated(0, 5), treated(30, 5), rules={"schedule": {"plan_covers": "schedule"}}).analyse()
     assert codes(analysis) == []
     doses = column(analysis, "dose")
     assert [(dose.fractions, dose.prescription_gy) for dose in doses] == [(3, approx(18)), (2, approx(12))]
     assert [dose.mean_gy for dose in doses] == approx([mean_gy(18), mean_gy(12)], rel=0.03)
-    assert "3 of the 5 fractions" in " ".join(analysis.result.time_points[0].notes)
+    assert analysis.result.treatments[0].summary == "18 Gy in 3 of 5 fractions, as confirmed"
 
 
 @pytest.mark.parametrize(("gy", "label"), [(21, "Second"), (18.2, "Second"), (18.2, "Other"), (18.2, "Again")])
-def test_a_replan_on_the_same_scan_replaces_the_plan(patient, gy, label):
+def test_a_replan_on_the_same_scan_is_the_likeliest_to_have_been_given(patient, gy, label):
     first = treated(0, 3)
     plan = planned(0, first[-3], 3, {1: gy, 2: gy}, label, on_day=2)
-    analysis = patient(first, [plan, dosed(0, plan, [(A, gy), (B, gy)])]).analyse()
+    person = patient(first, [plan, dosed(0, plan, [(A, gy), (B, gy)])])
+    (hold,) = person.analyse().result.holds
+    analysis = person.choose(hold.choices[0]).analyse()
     assert (codes(analysis), column(analysis, "dose")[0].prescription_gy) == ([], approx(gy))
     assert column(analysis, "cumulative")[0].mean_gy == approx(mean_gy(gy), rel=0.03)
 

@@ -137,6 +137,8 @@ def test_courses_add_up_in_eqd2_with_the_fractions_that_were_delivered(tmp_path)
         *treated(first, [lesion, BRAIN], bell(lesion.centre_mm, 40, 12), 5, {1: 30}),
         *treated(second, second.lesions, bell(lesion.centre_mm, 16, 12), 2, {1: 12}),
     ]
+    plan = next(one for one in objects if one.Modality == "RTPLAN")
+    objects += [encoding.treatment_record(first.study, plan, number, first.study.day) for number in (1, 2, 3)]
     found = values(measured(tmp_path, objects, alpha_beta_gy=3))
     assert found["max_brain_eqd2_gy"] == pytest.approx(eqd2(40 * 3 / 5, 3, 3) + eqd2(16, 2, 3), rel=0.01)
     assert (found["fractions"], found["dose_per_fraction_gy"]) == (5, pytest.approx(6))

@@ -52,7 +52,7 @@ def observed(case, holds=()):
     [
         [part("PLAN", 20), part("BEAM", 9, 1), part("BEAM", 12, 2)],
         [part("PLAN", 20), part("PLAN", 20, label="copy")],
-        [part("PLAN", 20, DoseType="EFFECTIVE"), part("PLAN", 20 / 1.1, label="physical")],
+        [part("PLAN", 50, DoseType="EFFECTIVE"), part("PLAN", 20, label="physical")],
         [part("PLAN", 20), part("MULTI_PLAN", 45)],
         [part("PLAN", 20), part("PLAN", 1, label="error", DoseType="ERROR")],
         [part("FRACTION", 20)],
@@ -66,7 +66,14 @@ def test_every_form_of_one_plans_dose_counts_once(patient, doses):
     found = observed(patient(*MR, CONTOURS, PLAN, *doses))
 
     assert (found.dose.mean_gy, found.cumulative.mean_gy) == pytest.approx((20, 20), abs=0.01)
-    assert found.dose.effective == (doses[0].DoseType == "EFFECTIVE")
+    assert not found.dose.effective
+
+
+def test_an_ion_plans_effective_dose_is_rbe_weighted_and_comes_first(patient):
+    ions = changed(PLAN, SOPClassUID="1.2.840.10008.5.1.4.1.1.481.8")
+    doses = part("PLAN", 20, DoseType="EFFECTIVE"), part("PLAN", 20 / 1.1, label="physical")
+    found = observed(patient(*MR, CONTOURS, ions, *doses)).dose
+    assert (found.mean_gy, found.effective) == (pytest.approx(20, abs=0.01), True)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +118,8 @@ def test_fraction_groups_add_up_also_after_a_decision_but_give_no_eqd2(patient):
     )
 
     assert found.dose.mean_gy == pytest.approx(20, abs=0.01)
-    assert "fraction groups" in found.cumulative_absent
+    assert (found.cumulative.mean_gy, found.cumulative.mean_eqd2_gy) == (pytest.approx(20, abs=0.01), None)
+    assert "fraction groups" in found.cumulative.eqd2_absent
 
 
 def test_a_sum_of_plans_that_calls_itself_a_plans_dose_is_left_out(patient):
@@ -133,12 +141,12 @@ def test_relative_dose_is_used_once_it_has_a_reference(patient):
     assert observed(case.choose(hold.choices[0], gy_per_unit=25)).dose.mean_gy == pytest.approx(20, abs=0.01)
 
 
-def test_a_dose_without_a_plan_links_by_its_frame_at_once_and_says_what_it_assumes(patient):
+def test_a_dose_without_a_plan_links_by_its_frame_at_once_and_has_no_fractions(patient):
     analysis = patient(*MR, CONTOURS).add([dose(ReferencedRTPlanSequence=None)], live=True).analyse()
     found = analysis.result.lesions[0].observations[0].dose
 
     assert (found.mean_gy, found.prescription_gy) == (pytest.approx(20, abs=0.01), None)
-    assert "assumed" in " ".join(analysis.result.time_points[0].notes)
+    assert (found.fractions, found.basis) == (None, "planned")
 
 
 def test_doses_without_plans_each_serve_their_own_lesion(patient):

@@ -41,7 +41,7 @@ def test_page_one_has_each_lesions_volumes_change_and_dose(pdf, visits):
         assert (earlier_cc, now_cc) == pytest.approx((before.volume_mm3 / 1000, after.volume_mm3 / 1000), rel=0.02)
         assert change == pytest.approx(100 * (after.volume_mm3 / before.volume_mm3 - 1), abs=2.5)
         assert low < change < high
-    assert page.count("18 Gy in 3 fractions") == 2
+    assert (page.count("18 Gy in 3 fractions"), page.count("18 Gy in 3 fractions, as planned")) == (3, 1)
 
 
 def test_the_rule_for_end_planes_is_printed(pdf):

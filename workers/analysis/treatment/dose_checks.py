@@ -25,7 +25,9 @@ def checked(run: Run, entry: Entry, visit: Visit, has_unplaced_lesion: bool) -> 
         return entry
     if has_unplaced_lesion and not (entry.whole_brain or any(target.mean_gy for target in entry.treated.values())):
         return replace(entry, problem=f"The target of {entry.name} may be a lesion that is on hold.")
-    question = _on_kind(entry, dose) or _on_scale(entry, dose) or _on_aim(entry, dose) or _on_level(entry, dose, visit)
+    question = (
+        _on_kind(entry, dose) or _on_scale(entry, dose, visit) or _on_aim(entry, dose) or _on_level(entry, dose, visit)
+    )
     if not question:
         return entry
     code, problem, choices = question
@@ -62,19 +64,21 @@ def _grids_disagree(dose: PlanDose, sighting: Sighting) -> bool:
     return False
 
 
-def _on_scale(entry: Entry, dose: PlanDose) -> Question | None:
+def _on_scale(entry: Entry, dose: PlanDose, visit: Visit) -> Question | None:
     """Some systems export one fraction's dose, and call it the plan's."""
-    fractions = entry.count.planned or 1
+    fractions = entry.count.planned
     reached = [t for t in entry.targets.values() if t.mean_gy and t.d95_gy and t.track.kind == "metastasis"]
     if fractions == 1 or dose.per_session or entry.whole_brain or not reached:
         return None
     top = max(reached, key=lambda target: (target.is_named, target.mean_gy))
-    if stated_gy := top.margin_gy or top.point_gy or unnamed_prescription_gy(entry):
+    if not fractions:
+        is_low = top.is_treated and (top.mean_gy or 0) < visit.rules.dose.treated_gy
+    elif stated_gy := top.margin_gy or top.point_gy or unnamed_prescription_gy(entry):
         share = (top.mean_gy or 0) / stated_gy
         is_low = share < (0.8 if top.margin_gy else 0.6) and 0.6 <= share * fractions <= 2
     else:
         is_low = fractions <= 5 and LEAST_FRACTION_GY <= (top.d95_gy or 0) < LEAST_FRACTION_GY * fractions
-    problem = f"the dose of {entry.name} is low enough to be that of one of its {fractions} fractions. Is it?"
+    problem = f"the dose of {entry.name} is low enough for one of {fractions or 'several'} fractions. Is it?"
     choices = [dose.using("It is one fraction's", "per_fraction"), dose.using("It is right as it is"), *dose.ignoring()]
     return (Code.PER_FRACTION_DOSE, problem, choices) if is_low else None
 

@@ -27,8 +27,8 @@ WIDER_THAN_A_HEAD_MM = 260
 BODY_FIELD_MM = 320
 
 _HEAD = re.compile(
-    r"brain|hirn|cereb|cerve[al]|enc[eé](?:f|ph)al|skull|crani|cr[aâ]ne|sch[aä]e?del|kopf|neck|chiasm|optic|cochl|hippoc|"
-    r"parot|mandib|laryn|pharyn|front(?:al)|pariet|tempor|occip|gammaplan|wbrt|"
+    r"brain(?! ?lab)|hirn|cereb|cerve[al]|enc[eé](?:f|ph)al|skull|crani|cr[aâ]ne|sch[aä]e?del|kopf|neck|chiasm|optic|"
+    r"cochl|hippoc|parot|mandib|laryn|pharyn|front(?:al)|pariet|tempor|occip|gammaplan|wbrt|"
     r"\b(?:head(?! *(?:of )?(?:fem|hum|pan))|eyes?|lens|orbits?|h ?n)\b"
 )
 _HEAD_OF_BONE = re.compile(r"(?:fem|hum|pancrea)[a-z]* *heads?")

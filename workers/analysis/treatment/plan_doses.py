@@ -137,7 +137,7 @@ class PlanDose:
         return [ignoring(f"dose {uid}" if len(self.uids) > 1 else "this dose", uid) for uid in self.uids]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Delivery:
     """A dose as it was delivered: the exported one, times `factor`."""
 

@@ -49,7 +49,7 @@ def treatment_record(
     found = [_without_dose(run, entry, found) if has_doses else entry for entry in found]
     found = without_drafts(run, [_with_likely_lesions(entry, found, lesions, unsure) for entry in found])
     found = [checked(run, entry, entry.visit, entry.visit in unsure) if entry.visit else entry for entry in found]
-    if has_doses:
+    if has_doses and to_first:
         found = Review(run, _without_ignored(run, inventory, found, to_first), to_first).weighed()
     return sorted(
         found, key=lambda entry: (entry.day or date.max, entry.planned_on or date.max, entry.label, entry.uid)
@@ -121,8 +121,9 @@ def in_sum_at(entries: Sequence[Entry], visit: Visit, pending: Sequence[Pending]
     return found if any(entry.doses or entry.withheld or entry.doubts for entry in found) else []
 
 
-def dosing_of(entries: Sequence[Entry], sighting: Sighting) -> Dosing:
-    """What the roles need to know of a lesion at a visit. `entries` are those in the sums there."""
+def dosing_of(record: Sequence[Entry], entries: Sequence[Entry], sighting: Sighting) -> Dosing:
+    """What the roles need to know of a lesion at a visit. `entries` are those of the record in the sums there."""
+    not_given = (one for one in record if one.doses and one.visit and not (one.set_aside or one.stands))
     here = [entry for entry in entries if entry.visit is sighting.visit]
     courses = []
     for entry in (entry for entry in here if sighting in entry.treated and entry.count.share):
@@ -140,7 +141,7 @@ def dosing_of(entries: Sequence[Entry], sighting: Sighting) -> Dosing:
     )
     return Dosing(
         courses=tuple(courses),
-        has_doses=bool(entries),
+        has_doses=bool(entries) or any(one.day and one.day <= sighting.day for one in not_given),
         may_be_treated=beyond_grid,
         whole_brain=any(entry.whole_brain and entry.count.share for entry in here),
         in_doubt=any(entry.doubts and sighting in entry.treated for entry in here),

@@ -66,8 +66,8 @@ def _treats(entry: Entry, visit: Visit, sighting: Sighting, target: Target) -> b
 
 
 def _least_gy(entry: Entry) -> float:
-    """The least mean dose that treats a lesion. A plan of one fraction may be one pulse of a course."""
-    return entry.visit.rules.dose.treated_gy / (2 if entry.count.planned == 1 else 1) if entry.visit else np.inf
+    """The least mean dose that treats a lesion. A dose of one fraction, or of an unknown number, may be one pulse."""
+    return entry.visit.rules.dose.treated_gy / (2 if entry.count.planned in (1, None) else 1) if entry.visit else np.inf
 
 
 def _is_wide(dose: PlanDose) -> bool:

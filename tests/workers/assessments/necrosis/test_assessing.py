@@ -85,7 +85,7 @@ def test_the_papers_kind_of_patient_gets_a_risk_with_no_hold(patient_of):
 def test_a_boost_is_added_only_when_a_decision_says_so(patient_of):
     boost = course(5, "Boost", "20240110")
     patient = patient_of("ct", more=[*course(25), *boost])
-    assert "Say which was delivered" in assessed(patient)[1].factors.values["fractions"].absent
+    assert "Another plan on the same scan" in assessed(patient)[1].factors.values["fractions"].absent
     findings = assessed(patient.decide("dose", dose=boost[1].SOPInstanceUID, use="further_course"))[1]
     assert findings.row["meta__fractions"] == 30
     assert findings.factors.lesions[0].values["max_eqd2_gy"].value == pytest.approx(eqd2(66, 30), rel=1e-3)
@@ -221,7 +221,8 @@ def test_a_dose_that_cannot_be_added_brings_a_report_that_says_so(patient_of):
     other = [changed(one, PatientName=FIRST.images[0].PatientName) for one in course()]
     (after,) = assessed(patient_of("first", more=other), MODEL)[0].subjects
     assert after.inputs != before.inputs
-    assert any("another plan" in caution for caution in after.statement.cautions)
+    doses = [value for group in after.statement.groups for value in group.values if "EQD2" in value.concept.value]
+    assert {(value.shown, "no contoured MR is tied to" in value.note) for value in doses} == {("Unknown", True)}
 
 
 def unplaceable():
@@ -229,7 +230,8 @@ def unplaceable():
     structures = deepcopy(planning()[-1])
     for roi, name in zip(structures.StructureSetROISequence, ("Brainstem", "CTV", "Body"), strict=True):
         roi.ROIName = name
-    return [changed(one, PatientName=FIRST.images[0].PatientName) for one in (structures, *course(date="20240301"))]
+    later = {"PatientName": FIRST.images[0].PatientName, "StudyDate": "20240301", "ContentDate": "20240301"}
+    return [changed(one, **later) for one in (structures, *course(date="20240301"))]
 
 
 def test_a_dose_that_cannot_be_placed_leaves_no_dose_variable_unless_it_followed_the_necrosis(patient_of):

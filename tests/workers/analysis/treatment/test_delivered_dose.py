@@ -45,6 +45,12 @@ def choose(person, words, **filled_in):
     return person.choose(next(choice for choice in hold.choices if words in choice.label), **filled_in)
 
 
+def answer(person, **delivered):
+    """Fill in the treatment hold's table, by the plans' labels."""
+    (hold,) = [hold for hold in person.analyse(commit=False).result.holds if hold.code == "treatment"]
+    return person.choose(hold.choices[0], delivered=[delivered[row.label] for row in hold.choices[0].table])
+
+
 def planned_elsewhere(on_day, with_contours):
     """A second course on a CT that never arrives."""
     structures = drawn(30, label="On the CT", on_day=on_day)
@@ -84,31 +90,34 @@ def test_a_replan_that_was_never_given_replaces_nothing(patient):
 def test_a_plan_that_was_given_in_part_is_not_replaced_unasked(patient):
     first = treated(0, 3)
     person = patient(first, course(2, 16, "Replan", 2)).decide("fractions", dose=first[-1].SOPInstanceUID, delivered=1)
-    assert sums_gy(choose(person, "Both").analyse()) == near(6 + 16)
+    assert sums_gy(answer(person, Replan="all").analyse()) == near(6 + 16)
 
 
-@pytest.mark.parametrize("decided", [0, 1])
-def test_the_fractions_delivered_hold_for_each_copy_of_a_plan(patient, decided):
-    copies = course(3, 18, "T1", 0), course(3, 18, "T2", 0)
-    person = patient(contoured(0), *copies).decide("fractions", dose=copies[decided][1].SOPInstanceUID, delivered=2)
-    assert sums_gy(person.analyse()) == near(12)
+def test_a_dose_with_no_plan_is_for_the_fractions_that_a_decision_gives_it(patient):
+    dose = course(5, 30, "Unsent", 0)[1]
+    person = patient(contoured(0), [dose]).decide("fractions", dose=dose.SOPInstanceUID, delivered=5)
+    assert sums_gy(person.analyse()) == near(30)
+    assert sums_gy(person.decide("fractions", dose=dose.SOPInstanceUID, delivered=2, planned=5).analyse()) == near(12)
 
 
 def test_more_fractions_than_planned_do_not_scale_a_dose_up(patient):
-    dose = course(5, 30, "Unsent", 0)[1]
-    person = patient(contoured(0), [dose]).decide("fractions", dose=dose.SOPInstanceUID, delivered=5)
-    assert means_gy(person.analyse()) == [None, None]
-    assert sums_gy(choose(person, "stands for").analyse()) == near(30)
+    """The decision came before the plan, so nothing could refuse it."""
+    objects = treated(0, 3)
+    analysis = patient(objects).decide("fractions", dose=objects[-1].SOPInstanceUID, delivered=5).analyse()
+    assert (codes(analysis), means_gy(analysis)) == (["treatment"], [None, None])
 
 
 def test_calling_a_dose_one_fractions_does_not_prefer_it_to_a_later_replan(patient):
     person = choose(patient(contoured(0), course(3, 18, "First", 0, 1 / 3)), "one fraction's")
-    assert sums_gy(person.add(course(3, 24, "Replan", 2)).analyse()) == near(24)
+    assert sums_gy(person.add(course(3, 24, "Replan", 2)).analyse()) == [None]
+    assert sums_gy(choose(person, "likeliest").analyse()) == near(24)
 
 
-@pytest.mark.parametrize(("answer", "sum_gy"), [("Both", 18 + 12), ('Only plan "Second"', 12)])
-def test_choosing_between_plans_does_not_vouch_for_their_scale(patient, answer, sum_gy):
-    person = choose(patient(contoured(0), course(3, 18, "First", 0), course(2, 12, "Second", 14, 1 / 2)), answer)
+@pytest.mark.parametrize(("first", "sum_gy"), [(3, 18 + 12), (0, 12)])
+def test_fractions_that_are_confirmed_do_not_vouch_for_a_doses_scale(patient, first, sum_gy):
+    plans = course(3, 18, "First", 0), course(2, 12, "Second", 14, 1 / 2)
+    person = patient(contoured(0), *plans)
+    person.decide("treatments", uids=[dose.SOPInstanceUID for _, dose in plans], delivered=[first, 2])
     assert sums_gy(choose(person, "one fraction's").analyse()) == near(sum_gy)
 
 
@@ -129,16 +138,16 @@ def test_a_plan_that_comes_again_on_another_scan_is_not_added_unasked(patient, s
     person = patient(treated(0, 3), objects, [plan, dosed(30, plan, [(A, 18), (B, 18)])])
     person.decide("date", series=objects[0].SeriesInstanceUID, date=day(scan_day))
     (hold,) = (analysis := person.analyse()).result.holds
-    assert (hold.code, sums_gy(analysis)) == ("replan_or_course", near(18, None))
+    assert (hold.code, sums_gy(analysis)) == ("treatment", near(18, None))
     plans = []
-    for choice in hold.choices:
-        analysis = person.choose(choice).analyse()
+    for delivered in ([0, 3], [3, 0], [3, 3]):
+        analysis = person.choose(hold.choices[0], delivered=delivered).analyse()
         plans.append((codes(analysis), [summed and summed.plans for summed in column(analysis, "cumulative")]))
         person.decisions.pop()
     assert plans == [([], [None, 1]), ([], [1, 1]), ([], [1, 2])]
 
 
-@pytest.mark.parametrize(("fractions", "date"), [(3, ""), (3, "20000101"), (1, "20250601"), (3, f"{day(0):%Y%m%d}")])
+@pytest.mark.parametrize(("fractions", "date"), [(2, ""), (2, "20000101"), (1, "20250601"), (2, f"{day(0):%Y%m%d}")])
 def test_like_courses_weeks_apart_add_up_whatever_an_export_did_to_their_dates(patient, fractions, date):
     objects = [*treated(0, fractions), *treated(30, fractions)]
     analysis = patient([changed(o, RTPlanDate=date) if o.Modality == "RTPLAN" else o for o in objects]).analyse()
@@ -147,12 +156,13 @@ def test_like_courses_weeks_apart_add_up_whatever_an_export_did_to_their_dates(p
 
 def test_a_plan_without_its_dose_keeps_the_baseline_and_withholds_the_sums_until_that_comes(patient):
     *objects, dose = treated(0, 3)
-    person = patient(objects, treated(30, 5))
+    person = patient(objects, treated(30, 2))
     analysis = person.analyse()
-    assert (codes(analysis), sums_gy(analysis), column(analysis, "role")) == ([], [None, None], ["pre", "intra"])
+    assert (codes(analysis), sums_gy(analysis)) == (["treatment"], [None, None])
+    assert column(analysis, "role") == ["pre", "intra"]
     assert means_gy(analysis, 1) == near(12, 12)
-    assert objects[-1].SOPInstanceUID in " ".join(analysis.drafts[1].remarks)
-    assert person.add([dose]).analyse().result == patient(treated(0, 3), treated(30, 5)).analyse().result
+    assert 'plan "Plan" is in doubt. Its dose is not here.' in column(analysis, "cumulative_absent")[1]
+    assert person.add([dose]).analyse().result == patient(treated(0, 3), treated(30, 2)).analyse().result
 
 
 def test_a_dose_that_follows_its_plan_causes_no_report_in_between(patient):
@@ -162,27 +172,34 @@ def test_a_dose_that_follows_its_plan_causes_no_report_in_between(patient):
     analysis = person.add([plan], live=True).wait(599).analyse()
     assert (codes(analysis), analysis.drafts) == ([], [])
     analysis = person.wait(2).analyse(commit=False)
-    assert (codes(analysis), drafted(analysis), sums_gy(analysis)) == ([], [(30, 2)], near(18, None))
+    assert (codes(analysis), drafted(analysis), sums_gy(analysis)) == (["treatment"], [(30, 2)], near(18, None))
     assert drafted(person.add([dose], live=True).analyse()) == [(30, 2)]
     assert person.wait(601).analyse().drafts == []
 
 
-def test_plans_change_nothing_at_a_site_that_sends_no_doses(patient):
+def test_plans_change_no_measurement_at_a_site_that_sends_no_doses(patient):
     person = patient(contoured(0), contoured(30), contoured(100))
     before = person.analyse().result
     analysis = person.add([treated(0, 3)[-2]], live=True).analyse()
-    assert (analysis.result, analysis.drafts, analysis.waits) == (before, [], [])
+    assert (analysis.result.lesions, codes(analysis), analysis.waits) == (before.lesions, [], [])
 
 
 @pytest.mark.parametrize(
     ("on_day", "status", "sum_gy"),
-    [(1, "APPROVED", 18), (2, "APPROVED", 18), (3, "UNAPPROVED", 18), (3, "APPROVED", None), (-9, "APPROVED", None)],
+    [
+        (1, "UNAPPROVED", 18),
+        (3, "REJECTED", 18),
+        (1, "APPROVED", None),
+        (3, "UNAPPROVED", None),
+        (-9, "UNAPPROVED", None),
+    ],
 )
-def test_a_plan_without_a_dose_matters_unless_it_is_a_draft_a_copy_or_replaced(patient, on_day, status, sum_gy):
+def test_a_plan_without_a_dose_matters_unless_it_is_a_draft_or_rejected(patient, on_day, status, sum_gy):
     bare = planned(0, drawn(0), 3, {1: 18, 2: 18}, "Bare", on_day, ApprovalStatus=status)
     person = patient(contoured(0), course(3, 18, "Dosed", 2), [bare])
     analysis = person.analyse()
-    assert (codes(analysis), [means_gy(analysis)[0], *sums_gy(analysis)]) == ([], near(sum_gy, sum_gy))
+    assert codes(analysis) == ([] if sum_gy else ["treatment"])
+    assert [means_gy(analysis)[0], *sums_gy(analysis)] == near(sum_gy, sum_gy)
     assert sums_gy(person.decide("ignore", uid=bare.SOPInstanceUID).analyse()) == near(18)
 
 
@@ -204,7 +221,7 @@ def test_a_neighbours_plan_does_not_stand_in_for_a_dose_that_was_not_exported(pa
     staged, single = planned(0, structures, 3, {1: 18}), planned(0, structures, 1, {2: 20, 3: 20}, "Single")
     doses = [dosed(0, staged, [(A, 18)]), *[dosed(0, single, [(C, 20)], box=C)] * has_other_box]
     analysis = patient(visit(0).images, [structures, staged, single], doses).analyse()
-    assert (codes(analysis), means_gy(analysis)[:2]) == ([], near(18, None))
+    assert (codes(analysis), means_gy(analysis)[:2]) == ([] if has_other_box else ["treatment"], near(18, None))
     assert [lesion.regimen for lesion in analysis.result.lesions] == ["staged", "single-course", "single-course"]
 
 

@@ -1,0 +1,78 @@
+"""Treatment records say how many fractions were delivered."""
+
+from datetime import UTC, datetime, time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+from service.phantom import encoding
+from tests.workers.analysis.clinic import changed, day, mean_gy, means_gy, treated, visit
+from tests.workers.patients import Patient, codes
+from workers.dicom.writing import item
+
+
+def records(plan, *sessions):
+    """A session is a fraction's number, or that and how its beam ended."""
+    sessions = [one if isinstance(one, tuple) else (one, "NORMAL") for one in sessions]
+    return [
+        encoding.treatment_record(visit(0).study, plan, number, day(n), status)
+        for n, (number, status) in enumerate(sessions, 1)
+    ]
+
+
+def found(analysis):
+    entry = analysis.result.treatments[0]
+    return codes(analysis), entry.basis, entry.delivered_fractions
+
+
+def test_records_of_three_of_five_pulses_need_no_hold_when_the_next_plan_takes_over(patient):
+    first = treated(0, 5)
+    analysis = patient(first, records(first[-2], 1, 2, 3), treated(30, 2)).analyse()
+    assert (found(analysis), means_gy(analysis)[0]) == (([], "recorded", 3), approx(mean_gy(18), rel=0.03))
+    assert analysis.result.treatments[0].summary == "18 Gy in 3 of 5 fractions, as recorded"
+
+
+@settings(max_examples=12)
+@given(st.permutations([1, 1, 2, (2, "MACHINE"), 3, (3, "OPERATOR"), 3]), st.booleans())
+def test_repeated_records_and_continued_beams_count_each_fraction_once(tmp_path_factory, sessions, has_plan):
+    *objects, plan, dose = treated(0, 3)
+    person = Patient(tmp_path_factory.mktemp("p"), [*objects, *[plan] * has_plan, dose, *records(plan, *sessions)])
+    assert found(person.analyse()) == ([], "recorded", 3)
+
+
+@pytest.mark.parametrize("sessions", [(1, 2), (1, 2, (3, "MACHINE")), (1, 3), ((1, "OPERATOR"),)])
+def test_too_few_completed_fractions_are_asked_about_and_a_decision_settles_them(patient, sessions):
+    objects = treated(0, 3)
+    person = patient(objects, records(objects[-2], *sessions))
+    assert (found(person.analyse()), means_gy(person.analyse())) == ((["treatment"], "in_doubt", None), [None] * 2)
+    analysis = person.decide("fractions", plan=objects[-2].SOPInstanceUID, delivered=2).analyse()
+    assert (found(analysis), means_gy(analysis)[0]) == (([], "confirmed", 2), approx(mean_gy(12), rel=0.03))
+
+
+def test_a_treatment_that_may_still_be_going_on_counts_what_is_recorded_so_far(patient):
+    objects = treated(0, 3)
+    person = patient(objects, records(objects[-2], 1, 2))
+    person.now = datetime.combine(day(5), time(), UTC)
+    assert found(person.analyse()) == ([], "recorded", 2)
+
+
+def test_a_fraction_is_complete_only_with_every_treatment_beam(patient):
+    *objects, plan, dose = treated(0, 1, pulse_gy=20)
+    uses = {1: "TREATMENT", 2: "TREATMENT", 3: "SETUP"}
+    plan.BeamSequence = [item(BeamNumber=number, TreatmentDeliveryType=use) for number, use in uses.items()]
+    plan.FractionGroupSequence[0].ReferencedBeamSequence = [item(ReferencedBeamNumber=number) for number in uses]
+    first, second = records(plan, 1, 1)
+    second.TreatmentSessionBeamSequence[0].ReferencedBeamNumber = 2
+    person = patient(objects, [plan, dose, first])
+    assert found(person.analyse()) == (["treatment"], "in_doubt", None)
+    assert found(person.add([second]).analyse()) == ([], "recorded", 1)
+
+
+def test_ion_records_are_read_and_fractions_without_numbers_are_told_by_their_dates(patient):
+    objects = treated(0, 3)
+    ion = [changed(one, SOPClassUID="1.2.840.10008.5.1.4.1.1.481.9") for one in records(objects[-2], 0, 0, 0)]
+    for one in ion:
+        one.TreatmentSessionIonBeamSequence = one.pop("TreatmentSessionBeamSequence").value
+    assert found(patient(objects, ion).analyse()) == ([], "recorded", 3)
