@@ -26,6 +26,7 @@ import redis
 from service import erasing
 from service.phantom import encoding
 from service.phantom.patient import Visit, random_motion, scatter_lesions
+from service.processes import is_listening
 from service.site import connect
 from store.home import Home, NotRunning
 from store.settings import Destination, Dicom
@@ -134,6 +135,7 @@ def _backlog(site):
 
 
 def _settle(site):
+    until(lambda: is_listening(site.dicom_port))
     until(lambda: not _backlog(site), 900)
     until(lambda: not site.sql("SELECT id FROM deliveries WHERE delivered_at IS NULL"))
     site.settle()

@@ -114,3 +114,5 @@ MONACO = Dialect("monaco", "CMS, Inc.", "Monaco", "AVMAT", "GTV{}", "unnamed_sit
 BRAINLAB = Dialect("brainlab", "Brainlab", "iPlan RT Dose", "Isoc. Norm.:G", "GTV_{}", "point", "GTV")
 
 VENDORS = (GAMMAPLAN, ECLIPSE, HALCYON, RAYSTATION, MONACO, BRAINLAB)
+STANDARD = tuple(dialect for dialect in VENDORS if dialect.plan_class == RTPlanStorage)
+"""Those whose objects any DICOM program can send."""

@@ -10,7 +10,7 @@ from pydicom import Dataset
 
 from service.phantom import anatomy, encoding
 from service.phantom.anatomy import BRAIN_RADII_MM, Lesion, Triple, head_motion, scan_grid
-from service.phantom.dialects import PLAIN, VENDORS, Aim, Dialect
+from service.phantom.dialects import PLAIN, STANDARD, Aim, Dialect
 from store.identity import PHANTOM_ISSUER
 from workers.imaging.rigid import move
 from workers.imaging.volume import Floats, Grid
@@ -137,7 +137,7 @@ def course(
             head=seed,
             pose=random_motion(rng, 8, 10),
             spacing_mm=spacing_mm,
-            dialect=dialect or VENDORS[seed % len(VENDORS)],
+            dialect=dialect or STANDARD[seed % len(STANDARD)],
         )
         for day, sizes, fractions in zip(days, ratios, (3, 2, 0), strict=True)
     ]

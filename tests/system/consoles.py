@@ -73,6 +73,20 @@ def log_in(client, name, password=PASSWORD, address="/login"):
     return answer
 
 
+def first_login(page, log):
+    """Logs a page in with the password that `serve` printed, and changes that."""
+    name, password = re.search(r"Log in as (\S+) with the one-time password (\S+)", log).groups()
+    page.goto("/")
+    page.get_by_label("Name").fill(name)
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Log in").click()
+    page.get_by_label("One-time password").fill(password)
+    page.get_by_label("New password").fill(PASSWORD)
+    page.get_by_label("Once more").fill(PASSWORD)
+    with page.expect_navigation():
+        page.get_by_role("button", name="Change the password").click()
+
+
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:

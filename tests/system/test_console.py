@@ -18,7 +18,7 @@ from store import case_states
 from store.database import Database
 from store.home import Home
 from tests.system import consoles
-from tests.system.consoles import MARKED_ID, MARKED_NAME, MARKED_ROI, MARKUP, PASSWORD, objects
+from tests.system.consoles import MARKED_ID, MARKED_NAME, MARKED_ROI, MARKUP, objects
 from tests.system.sites import Site
 
 PATIENCE_MS = 240_000
@@ -44,15 +44,7 @@ def page(site):
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda request: request.url.startswith((address, "data:")) or faults.append(request.url))
         page.on("response", lambda response: response.status >= 500 and faults.append(response.url))
-        name, password = re.search(r"Log in as (\S+) with the one-time password (\S+)", site.log).groups()
-        page.goto("/")
-        page.get_by_label("Name").fill(name)
-        page.get_by_label("Password").fill(password)
-        page.get_by_role("button", name="Log in").click()
-        page.get_by_label("One-time password").fill(password)
-        page.get_by_label("New password").fill(PASSWORD)
-        page.get_by_label("Once more").fill(PASSWORD)
-        page.get_by_role("button", name="Change the password").click()
+        consoles.first_login(page, site.log)
         expect(page.get_by_text("No patients yet")).to_be_visible()
         yield page
     assert not faults

@@ -5,6 +5,7 @@ import io
 import subprocess
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from threading import Event, Thread
 from types import SimpleNamespace
 
@@ -15,7 +16,8 @@ from pynetdicom import AE, build_role, evt
 
 from service.phantom import encoding
 from service.phantom.anatomy import Lesion
-from service.phantom.patient import Visit
+from service.phantom.dialects import HALCYON
+from service.phantom.patient import FIRST_DAY, Visit
 from service.processes import free_port
 from store.home import Home
 from tests.system import network
@@ -216,6 +218,15 @@ def test_retrieve_resumes_sends_nothing_and_stays_out_of_the_live_lane(site, ort
     assert not deliveries(site, "007", "orthanc")
     assert not objects(site, "0071")
     assert not site.sql("SELECT * FROM awaited_series")
+
+
+def test_retrieve_fetches_treatment_records_and_varians_private_plans(site, orthanc, tmp_path):
+    *others, plan, dose = replace(visit("HALCYON", fractions=3), dialect=HALCYON).objects
+    study = encoding.Study("HALCYON", FIRST_DAY)
+    records = [encoding.treatment_record(study, plan, number, FIRST_DAY) for number in (1, 2, 3)]
+    orthanc.load(encoding.save([*others, plan, dose, *records], tmp_path))
+    retrieve(site, tmp_path, "patient_id\nHALCYON\n")
+    assert site.sql("SELECT label, basis FROM treatments WHERE patient_id = 'HALCYON'") == [("Plan1", "recorded")]
 
 
 def test_retrieve_goes_on_past_patients_it_cannot_get_and_says_why(site, orthanc, tmp_path):

@@ -106,7 +106,7 @@ class _Anatomy:
 def _doubt(stages: Sequence[Stage], result: Result) -> str:
     """Why the list of delivered plans may be incomplete, if so."""
     if doubt := next((entry.absent for stage in stages for entry in stage.entries if entry.absent), ""):
-        return f"A dose is in doubt. {doubt}"
+        return doubt
     keys = {stage.visit.key for stage in stages}
     hold = next((hold for hold in result.holds if hold.time_point not in keys), None)
     return f"Something on hold may bring more dose. {hold.message}" if hold else ""

@@ -134,7 +134,10 @@ class Review:
             # One that is in doubt may have been given whole.
             given = [course_of(o, lesion, Count(*[o.count.planned] * 2) if o.doubts else o.count) for o in earlier]
             if given and is_full_treatment(given, rules):
-                yield Doubt(f"It follows a full treatment of the same lesion, planned on the scan of {earlier[0].day}.")
+                follows = "may follow" if any(other.doubts for other in earlier) else "follows"
+                yield Doubt(
+                    f"It {follows} a full treatment of the same lesion, planned on the scan of {earlier[0].day}."
+                )
                 break
             own = entry.count.planned or (most if may_be_stopped else 1)
             if given and sum(course.fractions or 1 for course in given) + own > most:

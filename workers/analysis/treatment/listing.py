@@ -36,7 +36,9 @@ def treatment_of(entry: Entry, identities: Mapping[Track, Identity]) -> Treatmen
         plan_date=entry.planned_on,
         approval=entry.approval.lower() or None,
         lesions=tuple(
-            identities[target.track].label for target in entry.treated.values() if entry.dose or target.is_named
+            identities[target.track].label
+            for target in entry.treated.values()
+            if entry.dose or (target.is_named and not entry.set_aside)
         ),
         whole_brain=entry.whole_brain,
         planned_fractions=_planned(entry),

@@ -45,7 +45,7 @@
   table(
     columns: (50mm, 21mm, 32mm, 1fr), align: left,
     inset: (x, y) => (left: if x == 0 { 0mm } else { 1.4mm }, right: 1mm, y: 1.2mm),
-    table.header(..("Treatment record", "Planned on", "Treats", "Dose").map(name => text(8pt, grey, weight: 600, name))),
+    table.header(..("Treatment record", "Planning MR", "Treats", "Dose").map(name => text(8pt, grey, weight: 600, name))),
     ..treatments.map(row => (
       breakable(from: 24, row.plan), row.scan, row.treats,
       if row.basis == "in_doubt" { text(warm, weight: 600, row.dose) } else { row.dose },
