@@ -229,6 +229,8 @@ class Simulation:
                     [] if explaining else [f"day {scan}: {gy:.1f} Gy for {history.true_sum_gy(scan, roi):.1f}"]
                 )
 
+        for hold in first.result.holds:
+            _answer(person, first, history, hold, owners)
         # What no file shows, the physicist has to tell unasked.
         for uid, plan in ((entry.uid, owners[entry.uid]) for entry in first.entries):
             if plan in kinds:
