@@ -9,15 +9,15 @@ from dataclasses import replace
 from hashlib import sha256
 
 from models.pulsar.signature import freeze_signature
-from service import registry
-from service.importing import store_all, wait_until_analysed
+from service.actions import registry
+from service.actions.importing import store_all, wait_until_analysed
 from service.phantom import encoding
 from service.phantom.patient import course
-from service.pulsar import cohort
 from service.site import opened
 from service.web import accounts
 from store.database import Transaction
 from store.home import Home
+from workers.assessments.pulsar import cohort
 from workers.dicom.folders import find
 from workers.features.profiles import PROFILES
 

@@ -16,7 +16,8 @@ import pydicom
 
 from benchmarks import plain_script
 from benchmarks.usual_case import print_table, seconds, timing_model, usual_course
-from service import demo, registry
+from service import demo
+from service.actions import registry
 from service.phantom import anatomy, encoding
 from service.phantom.patient import Visit
 from service.phantom.peers import export_to

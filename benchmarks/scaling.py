@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from service import erasing
-from service.importing import store_all, wait_until_analysed
+from service.actions.importing import store_all, wait_until_analysed
 from service.phantom import encoding
 from service.phantom.patient import course
 from service.processes import DELTAOMICS

@@ -1,6 +1,7 @@
 """The choices that every kind of training run has."""
 
-from typing import Literal
+from importlib import import_module
+from typing import Literal, cast
 
 from pydantic import Field
 
@@ -19,3 +20,8 @@ class RunSettings(Record):
     @property
     def modes(self) -> tuple[Mode, ...]:
         return MODES if self.mode == "both" else (self.mode,)
+
+
+def settings_of(task: str) -> type[RunSettings]:
+    """The class of a task's settings, which loads none of its statistics."""
+    return cast(type[RunSettings], import_module(f"models.{task}.settings").Settings)

@@ -1,14 +1,12 @@
-"""The three things that a site can predict, and the model file of each."""
+"""Reading a model file of any task."""
 
 from pathlib import Path
-from typing import Literal
 
 from pydantic import ConfigDict
 
 from models.model_file import ModelFile, SavedModel
 from models.necrosis.model_file import NetworkFile
 
-Task = Literal["pulsar", "necrosis", "bevacizumab"]
 Model = ModelFile | NetworkFile
 
 

@@ -12,9 +12,10 @@ from typing import Any
 
 from models.model_file import ModelFile
 from models.pulsar.settings import Settings
-from service import registry, training
+from service.actions import registry, training
+from service.actions.actor import Actor
+from service.actions.importing import store_all, wait_until_analysed
 from service.cli.output import progress
-from service.importing import store_all, wait_until_analysed
 from service.phantom import encoding
 from service.phantom.dialects import GAMMAPLAN
 from service.phantom.patient import course
@@ -29,6 +30,7 @@ from workers.dicom.folders import find
 COHORT, LESIONS_EACH, SPACING_MM = 12, 4, (1.5, 1.5, 2.5)
 NEW_PATIENT = 100
 _REPORT_S = 300
+_ACTOR = Actor("demo")
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,9 @@ def train_on_cohort(demo: Demo) -> None:
         wait_until_analysed(demo.database, gained, advance)
 
     say("Training and validating on their outcomes.")
-    number = training.start(demo.home, demo.database, "pulsar", Settings(repeats=3, paper_repeats=5, umap=False))
+    number = training.start(
+        demo.home, demo.database, "pulsar", Settings(repeats=3, paper_repeats=5, umap=False), _ACTOR
+    )
     with progress("Training") as advance:
         outputs = training.wait(demo.home, demo.database, number, advance)
     summary = json.loads((outputs / "summary.json").read_text())
@@ -100,7 +104,7 @@ def train_on_cohort(demo: Demo) -> None:
     if summary["released"]:
         model = ModelFile.read(outputs / summary["validated"][summary["released"]]["file"])
         with demo.database.transaction() as tx:
-            registry.set_state(tx, registry.add(tx, model, "demo"), "active", "demo")
+            registry.set_state(tx, registry.add(tx, model, _ACTOR), "active", _ACTOR)
         print(f"Model {model.id} is active. It is synthetic, and never scores a real patient.")
 
 

@@ -1,4 +1,4 @@
-"""What the necrosis and bevacizumab assessments found. A correction is a new row."""
+"""What the assessments found. A correction is a new row."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -26,11 +26,26 @@ def latest(tx: Transaction, patient: int, kind: str) -> Record | None:
     return tx.first(sql, patient=patient, kind=kind)
 
 
-def every(tx: Transaction, kind: str) -> list[Record]:
+def assessed_ids(tx: Transaction, kind: str) -> list[int]:
+    """The newest patient first."""
+    sql = """SELECT a.patient FROM current_assessments a JOIN patients p ON p.id = a.patient
+        WHERE a.kind = %(kind)s AND NOT p.commissioning ORDER BY a.patient DESC"""
+    return [row.patient for row in tx.rows(sql, kind=kind)]
+
+
+def every(tx: Transaction, kind: str, only: list[int] | None = None) -> list[Record]:
+    """Each patient's latest, without its picture. It `is_due` for another if objects or decisions came since."""
     return tx.rows(
-        """SELECT a.* FROM current_assessments a JOIN patients p ON p.id = a.patient
-        WHERE kind = %(kind)s AND NOT p.commissioning ORDER BY p.id_key, p.issuer_key""",
+        """SELECT a.id, a.patient, a.patient_id, a.issuer, a.pseudonym,
+            jsonb_set(a.content, '{factors,overlay_png}', 'null', false) AS content,
+            EXISTS (
+                SELECT FROM jobs j WHERE j.patient = a.patient AND j.stage IN ('report', a.kind) AND wanted <> done
+            ) AS is_due
+        FROM current_assessments a JOIN patients p ON p.id = a.patient
+        WHERE a.kind = %(kind)s AND NOT p.commissioning AND (%(only)s::bigint[] IS NULL OR a.patient = ANY(%(only)s))
+        ORDER BY p.id_key, p.issuer_key""",
         kind=kind,
+        only=only,
     )
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, get_args
 
 from store.database import Transaction
 
-Stage = Literal["report", "print", "complete", "bevacizumab", "necrosis"]
-"""The SR and all that it needs; then the PDF; then, at low priority, the other features and the two assessments."""
+_FIRST_STAGES = ["report", "print", "complete"]
+"""The SR and all that it needs; the other formats; at low priority, the other features. Then each assessment's."""
 
 _CLAIMABLE = "due_at <= now() AND failure IS NULL AND (lease IS NULL OR lease_until < now())"
 _LIVE = "live AND stage IN ('report', 'print')"
@@ -21,7 +20,7 @@ MOST_TAKEOVERS = 10
 @dataclass(frozen=True)
 class Claim:
     patient: int
-    stage: Stage
+    stage: str
     wanted: int
     lease: str
 
@@ -30,7 +29,7 @@ class LeaseLost(Exception):
     """Another worker has taken the job over, so nothing may be committed."""
 
 
-def request(tx: Transaction, patient: int, stage: Stage, *, live: bool, delay_s: float = 0) -> None:
+def request(tx: Transaction, patient: int, stage: str, *, live: bool, delay_s: float = 0) -> None:
     """New input gets a fresh count of attempts."""
     tx.run(
         """INSERT INTO jobs AS j (patient, stage, live, due_at)
@@ -55,12 +54,12 @@ def claim(tx: Transaction, lease: str, lease_s: float, *, live: bool) -> Claim |
             takeovers = takeovers + (lease IS NOT NULL)::int
         WHERE (patient, stage) = (
             SELECT patient, stage FROM jobs WHERE {_CLAIMABLE} AND ({_LIVE}) = %(live)s
-            ORDER BY live DESC, array_position(%(stages)s, stage), due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
+            ORDER BY live DESC, array_position(%(stages)s, stage), stage, due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
         RETURNING patient, stage, wanted""",
         lease=lease,
         lease_s=lease_s,
         live=live,
-        stages=list(get_args(Stage)),
+        stages=_FIRST_STAGES,
     )
     return Claim(row.patient, row.stage, row.wanted, lease) if row else None
 

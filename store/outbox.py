@@ -7,7 +7,7 @@ from typing import Any
 
 from store import jobs, upgrades
 from store.database import Jsonb, Record, Transaction
-from store.settings import Destination, Format
+from store.settings import Destination
 
 LONGEST_PAUSE_S = 30
 
@@ -48,7 +48,7 @@ def issue(tx: Transaction, patient: int, report: Report) -> int:
     return int(tx.value(sql, patient=patient, **fields))
 
 
-def add_documents(tx: Transaction, report: int, format: Format, pages: Sequence[tuple[str, str]]) -> None:
+def add_documents(tx: Transaction, report: int, format: str, pages: Sequence[tuple[str, str]]) -> None:
     """Each page is a SOP Instance UID and a digest. The first to print a format wins, whole."""
     tx.run("SELECT pg_advisory_xact_lock(3, hashtext(%(id)s::text))", id=report)
     tx.run(

@@ -69,6 +69,11 @@ def changes(tx: Transaction, model_id: str) -> list[Record]:
     return tx.rows("SELECT state, who, changed_at FROM model_changes WHERE model = %(id)s ORDER BY id", id=model_id)
 
 
+def forecasts(tx: Transaction, model_id: str) -> list[Record]:
+    """What a model said before each outcome was known, oldest first."""
+    return tx.rows("SELECT * FROM forecasts WHERE model = %(id)s AND before_outcome ORDER BY id", id=model_id)
+
+
 def scored_forecasts(tx: Transaction, model_id: str) -> list[Record]:
     """A model's last word on each lesion before its outcome was known, for lesions that now have a usable one."""
     return tx.rows(

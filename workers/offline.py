@@ -14,14 +14,14 @@ from models.tasks import Model
 from store.identity import effective_issuer, folded
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case
-from workers.analysis.core import Analysis, analyse
+from workers.analysis.core import analyse
 from workers.analysis.decisions import Decisions, MoveStudy, Withdraw, roi_ref
-from workers.analysis.predicting import Models, with_predictions
 from workers.analysis.radiomics import FeatureSet, feature_sets
 from workers.analysis.result import FORMAT, Result
-from workers.assessments.kinds import assessor
-from workers.assessments.notices import due
-from workers.assessments.statement import InUse, Kind
+from workers.assessments import ASSESSMENTS
+from workers.assessments.interface import InUse
+from workers.assessments.pulsar.assessing import with_predictions
+from workers.assessments.reporting import reports_of
 from workers.dicom.dataset import Unreadable
 from workers.dicom.folders import Found
 from workers.dicom.label import SEG_CLASSES
@@ -30,12 +30,10 @@ from workers.dicom.segmentations import read_segmentation
 from workers.dicom.structures import read_structure_set
 from workers.features.extraction import feature_names
 from workers.features.profiles import PROFILES, Recipe
-from workers.reports.documents import Cover, Document, cover_of
-from workers.reports.encapsulated_pdf import encapsulated_pdf
-from workers.reports.issue import Issue
-from workers.reports.pdf_report import pdf_report
-from workers.reports.statements import statement_pdf, statement_sr
-from workers.reports.structured_report import structured_report
+from workers.reports.due import due
+from workers.reports.formats import format_named
+from workers.reports.formats.pdf import pdf_of
+from workers.reports.report import Issue, Report
 from workers.subjects import impossibility, unknown_name
 
 _COLUMNS = ("patient_id", "issuer", "lesion", "date", "role", "image", "profile", "quantity", "absent")
@@ -113,23 +111,29 @@ def write_analyses(
     results: list[Result] = []
     patients: list[dict[str, Any]] = []
     flair_rows: list[list[object]] = []
-    is_pulsar = isinstance(model, ModelFile) and model.card.task == "pulsar"
-    models = Models({model.id: cast(ModelFile, model)}, model.id) if model and is_pulsar else Models()
+    assessment = ASSESSMENTS[model.card.task] if model and model.card.task != "pulsar" else None
+    pulsar_models = InUse(None if assessment else cast(ModelFile | None, model))
 
     def rows() -> Iterator[list[object]]:
         for done, case in enumerate(cases):
             advance(done, len(cases))
             cache = Cache()
-            analysis, _ = with_predictions(analyse(case, cache), case, models, cache)
-            results.append(analysis.result)
-            patients.append({**analysis.result.to_json(), "unused": analysis.unused})
+            analysis = analyse(case, cache)
+            predicted = with_predictions(case, analysis, pulsar_models, cache)
+            results.append(predicted.result)
+            patients.append({**predicted.result.to_json(), "unused": analysis.unused})
             for recorded in Decisions(case.decisions).recorded:
                 if reason := impossibility(recorded.decision, patients[-1]):
                     raise ValueError(f"Decision {recorded.number} is refused. {reason}")
-            name = f"{done + 1}_{re.sub(r'[^A-Za-z0-9_-]', '_', case.patient_id)[:64]}"
-            _write_reports(analysis, case, out / "reports" / name)
-            if model and not is_pulsar:
-                patients[-1] |= _assess(analysis, case, model, cache, out / "reports" / name)
+            stem = out / "reports" / f"{done + 1}_{re.sub(r'[^A-Za-z0-9_-]', '_', case.patient_id)[:64]}"
+            for report in due(predicted.reports, {}):
+                last = report.time_points[-1]
+                _write(f"{stem}_{'regions' * last.regions}{len(report.time_points)}_{last.date}", report, case)
+            if assessment:
+                found = assessment.load("assessing").assess(case, analysis, InUse(model), cache)
+                patients[-1][assessment.name] = found.content if found else None
+                for number, one in enumerate(due(reports_of(assessment, case, analysis, found), {}), 1):
+                    _write(f"{stem}_{assessment.name}{number}_{one.statement and one.statement.date}", one, case)
             sets = feature_sets(analysis.regions, analysis.scans, threads)
             by_key = {(s.key, s.profile): s for region in sets for s in region}
             yield from _feature_rows(analysis.result, by_key, ("mr", "dose"))
@@ -151,31 +155,11 @@ def _write_features(path: Path, recipe: Recipe, rows: Iterable[list[object]]) ->
         write_csv(file, columns, (row + [None] * (len(columns) - len(row)) for row in rows))
 
 
-def _write_reports(analysis: Analysis, case: Case, stem: Path) -> None:
-    for draft in analysis.drafts:
-        last = draft.time_points[-1]
-        sr = structured_report(draft, case.now)
-        issue = Issue(case.now, sr.sop_uid, sr.series_uid)
-        name = f"{stem}_{'regions' * last.regions}{len(draft.time_points)}_{last.date}"
-        _write(name, cover_of(draft), issue, sr, pdf_report(draft, analysis, issue))
-
-
-def _assess(analysis: Analysis, case: Case, model: Model, cache: Cache, stem: Path) -> dict[str, object]:
-    """Write the reports of a necrosis or bevacizumab model, and return what it adds to the patient's result."""
-    kind = cast(Kind, model.card.task)
-    found = assessor(kind).assess(case, analysis, InUse(model, (), {}), cache)
-    for number, notice in enumerate(due(kind, case, analysis, found, {}), 1):
-        sr = statement_sr(notice, case.now, None, None)
-        issue = Issue(case.now, sr.sop_uid, sr.series_uid)
-        name = f"{stem}_{kind}{number}_{notice.subject and notice.subject.statement.date}"
-        _write(name, notice.cover, issue, sr, statement_pdf(notice, issue, None))
-    return {kind: found.content if found else None}
-
-
-def _write(name: str, cover: Cover, issue: Issue, sr: Document, pdf: bytes) -> None:
-    Path(f"{name}.sr.dcm").write_bytes(sr.data)
-    Path(f"{name}.pdf.dcm").write_bytes(encapsulated_pdf(cover, pdf, issue).data)
-    Path(f"{name}.pdf").write_bytes(pdf)
+def _write(name: str, report: Report, case: Case) -> None:
+    issue = Issue.of(report, case.now)
+    for format_name in ("sr", "pdf"):
+        Path(f"{name}.{format_name}.dcm").write_bytes(format_named(format_name).render(report, issue)[0].data)
+    Path(f"{name}.pdf").write_bytes(pdf_of(report, issue))
 
 
 def _feature_rows(

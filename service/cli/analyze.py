@@ -32,7 +32,7 @@ def analyze(
 
     file = None
     if model:
-        from service.registry import require_reportable, with_profile
+        from service.actions.registry import require_reportable, with_profile
 
         file = with_profile(read_model(model), profile)
         require_reportable(file)
@@ -49,7 +49,8 @@ def analyze(
 
 
 def _read_decisions(path: Path) -> list["Recorded"]:
-    from workers.analysis.decisions import Recorded, parse
+    from workers.analysis.decisions import Recorded
+    from workers.assessments.decisions import parse
 
     try:
         listed = json.loads(path.read_text("utf-8-sig"))

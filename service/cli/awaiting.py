@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 
 def await_analysis(database: "Database", gained: Collection[int]) -> None:
+    from service.actions.importing import wait_until_analysed
     from service.cli.tables import print_hold
-    from service.importing import wait_until_analysed
     from store import overview, patients
 
     with progress("Analysing") as advance:

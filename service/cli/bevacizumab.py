@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from service.cli.options import AsJson, HomeOption, Issuer, Patient, Who, Why, fields_of, signed
+from service.cli.options import AsJson, HomeOption, Issuer, Patient, actor, fields_of
 from service.cli.transactions import transaction
 
 if TYPE_CHECKING:
@@ -30,7 +30,9 @@ def show(
     from workers.assessments.bevacizumab.findings import Findings
 
     with transaction(home) as tx:
-        row = assessments.latest(tx, patients.named(tx, patient, issuer).id, "bevacizumab")
+        number = patients.named(tx, patient, issuer).id
+        row = assessments.latest(tx, number, "bevacizumab")
+        actor().record(tx, "view", "Viewed the patient", number)
     if row is None:
         raise ValueError(f"Patient {patient} has no necrosis region and no recorded diagnosis, or is not analysed yet.")
     if as_json:
@@ -46,31 +48,6 @@ def show(
         print_table("Volumes only", ("Region", "ROI", "Date", "Volume mm3", "Why"), others)
     if sentence := report.patient_in_words(findings):
         print(sentence)
-
-
-@app.command()
-def table(home: HomeOption = None) -> None:
-    """Print a CSV table of dates and grades to fill in, for `bevacizumab import`."""
-    from models.tables import write_csv
-    from service.bevacizumab import entries
-
-    with transaction(home) as tx:
-        write_csv(sys.stdout, *entries.entered_table(tx))
-
-
-@app.command("import")
-def import_(
-    table: Annotated[Path, typer.Argument(help="CSV or Excel, with any of the columns of `bevacizumab table`.")],
-    why: Why,
-    who: Who = None,
-    home: HomeOption = None,
-) -> None:
-    """Enter a table of dates and LENT/SOMA grades, or nothing if a row is wrong."""
-    from service.bevacizumab import entries
-
-    with transaction(home) as tx:
-        imported = entries.import_table(tx, table, signed(who), why)
-    print(imported)
 
 
 @app.command()
@@ -91,16 +68,16 @@ def calculate(
     """The probability of a response, from a radiomics score and the two intervals."""
     from models.bevacizumab.calculator import SCORE
     from models.bevacizumab.columns import IBT, IRB
-    from service.bevacizumab import calculating
+    from service.actions import calculator
 
     if not published:
         given = {SCORE: score, IRB: irb, IBT: ibt, **fields_of(values)}
-        answer = calculating.by_model(_model(model, home), given)
+        answer = calculator.by_model(_model(model, home), given)
         line = "{probability:.6f} (95% interval {low:.2f} to {high:.2f}), by model {version}".format(**answer)
     elif score is None or irb is None or ibt is None or model or values:
         raise typer.BadParameter("The published formula takes --score, --irb and --ibt, and no model.")
     else:
-        answer = calculating.by_formula(score, irb, ibt)
+        answer = calculator.by_formula(score, irb, ibt)
         line = "{probability:.6f}, by the published formula".format(**answer)
     print(json.dumps(answer, indent=1) if as_json else f"Probability of a response: {line}")
     print(answer["caveat"], file=sys.stderr)
@@ -111,7 +88,7 @@ def _model(path: Path | None, home: Path | None) -> "ModelFile":
 
     if path:
         return ModelFile.read(path)
-    from service.bevacizumab.calculating import active_model
+    from service.actions.calculator import active_model
 
     with transaction(home) as tx:
         if model := active_model(tx):

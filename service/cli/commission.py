@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from service.cli.options import AsJson, HomeOption, Who, signed
+from service.cli.options import AsJson, HomeOption, Who, actor
 from service.cli.output import fail
 
 
@@ -35,8 +35,8 @@ def commission(
     out.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(out.parent, os.W_OK):
         fail(f"Cannot write in {out.parent.resolve()}. Name another place with --out.")
-    run = running.commission(site, connect(site), host, signed(who), wait_s, deliver=send, keep=keep)
-    about = record.facts(site, run, signed(who), now)
+    run = running.commission(site, connect(site), host, actor(who).name, wait_s, deliver=send, keep=keep)
+    about = record.facts(site, run, actor(who).name, now)
     out.write_bytes(record.as_pdf(run, about))
     print(json.dumps(record.as_json(run, about), indent=1) if as_json else f"{record.verdict(run)}\nRecord: {out}")
     if not run.passed:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from service.cli.options import HomeOption, Issuer, Patient, Who, Why, fields_of, signed
+from service.cli.options import HomeOption, Issuer, Patient, Who, Why, actor, fields_of
 from service.cli.transactions import transaction
 
 Fields = Annotated[list[str] | None, typer.Argument(metavar="[FIELD=VALUE]...", help="The decision's fields.")]
@@ -22,12 +22,12 @@ def decide(
     home: HomeOption = None,
 ) -> None:
     """Correct a patient's analysis. Reports that it bears on are superseded."""
-    from service import deciding
+    from service.actions import deciding
     from store import patients
 
     decision = {**fields_of(fields), "kind": kind.replace("-", "_")}
     with transaction(home) as tx:
-        number = deciding.decide(tx, patients.named(tx, patient, issuer).id, decision, signed(who), why)
+        number = deciding.decide(tx, patients.named(tx, patient, issuer).id, decision, actor(who), why)
     print(f"Decision {number} is stored.")
 
 
@@ -40,21 +40,21 @@ def resolve(
     home: HomeOption = None,
 ) -> None:
     """Resolve a hold by one of its choices."""
-    from service import deciding
+    from service.actions import deciding
 
     values = fields_of(fields)
     with transaction(home) as tx:
-        _, number = deciding.resolve(tx, hold, choice, values, signed(who), why)
+        _, number = deciding.resolve(tx, hold, choice, values, actor(who), why)
     print(f"Decision {number} is stored.")
 
 
 def reissue(why: Why, who: Who = None, home: HomeOption = None) -> None:
     """Reissue every report of an earlier release that `status` lists as outdated. Those that were sent are sent."""
-    from service import deciding
+    from service.actions import deciding
     from service.plurals import counted
 
     with transaction(home) as tx:
-        patients = set(deciding.reissue_outdated(tx, signed(who), why).values())
+        patients = set(deciding.reissue_outdated(tx, actor(who), why).values())
     print(
         f"Reports of {counted(len(patients), 'patient')} are being reissued." if patients else "No report is outdated."
     )
@@ -62,8 +62,9 @@ def reissue(why: Why, who: Who = None, home: HomeOption = None) -> None:
 
 def retry(patient: Patient, issuer: Issuer = None, home: HomeOption = None) -> None:
     """Analyse a patient again, after a failure or a change of settings. Reports already issued stand."""
-    from store import jobs, patients
+    from service.actions import deciding
+    from store import patients
 
     with transaction(home) as tx:
-        jobs.request(tx, patients.named(tx, patient, issuer).id, "report", live=True)
+        deciding.retry(tx, patients.named(tx, patient, issuer).id, actor())
     print("The patient is queued.")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from service.cli.options import HomeOption
+from service.cli.options import HomeOption, actor
 from service.cli.output import progress
 from service.cli.reading import dicom_objects
 from service.plurals import counted
@@ -19,8 +19,8 @@ def import_(
     wait: Annotated[bool, typer.Option(help="Wait until the workers have analysed them.")] = True,
 ) -> None:
     """Take past patients into the site. Sends no reports unless asked."""
+    from service.actions.importing import store_all
     from service.cli.awaiting import await_analysis
-    from service.importing import store_all
     from service.site import opened
     from store.home import Home
 
@@ -29,6 +29,9 @@ def import_(
     with dicom_objects(paths) as (found, _), opened(site, "workers") as database:
         with progress("Storing") as advance:
             gained = store_all(site, database, found, advance, send=send)
+        with database.transaction() as tx:
+            for patient in gained:
+                actor().record(tx, "change", "Imported objects", patient)
         print(f"{counted(len(found), 'object')} read, with new ones for {counted(len(gained), 'patient')}.", flush=True)
         if wait:
             await_analysis(database, gained)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from service.cli.options import AsJson, HomeOption, Issuer, Patient, Who, signed
+from service.cli.options import AsJson, HomeOption, Issuer, Patient, Who, actor
 from service.cli.output import fail, progress
 from service.plurals import are, counted, share
 
@@ -26,7 +26,6 @@ def backup(
     """Copy the database, the archive and the settings, while the service runs."""
     from service.backups.taking import back_up
     from service.site import opened
-    from store import audit
     from store.home import Home
 
     os.umask(0o077)
@@ -34,7 +33,7 @@ def backup(
     with opened(site) as database, progress("Copying") as advance:
         manifest = back_up(site, database, folder, reuse, advance)
         with database.transaction() as tx:
-            audit.record(tx, signed(None), "command line", "export", "Took a backup")
+            actor().record(tx, "export", "Took a backup")
     print(f"{counted(len(manifest.objects), 'object')} and {counted(len(manifest.tables), 'table')} are in {folder}.")
     if lost := len(manifest.lost):
         fail(f"{counted(lost, 'object')} {are(lost)} missing or damaged in the archive, and left out. Run `verify`.")
@@ -54,7 +53,7 @@ def restore(
     start_logging("restore")
     site = Home.at(home)
     with progress("Restoring") as advance:
-        manifest, lost = restoring.restore(folder, site, signed(None), advance, salvage=salvage)
+        manifest, lost = restoring.restore(folder, site, actor().name, advance, salvage=salvage)
     print(f"The site is in {site.path}, as it was at {manifest.taken_at.astimezone():%Y-%m-%d %H:%M:%S %Z}.")
     if lost:
         print(f"It lacks {counted(lost, 'object')}. `deltaomics verify` says whose.")
@@ -115,7 +114,7 @@ def erase(
             fail("The reason stays in the audit trail, so it must not hold the patient's ID.")
         if not yes:
             typer.confirm(f"Erase {row.patient_id!r}, with {objects} and all results?", abort=True, err=True)
-        erased = erasing.erase(site, database, row, signed(who), why)
+        erased = erasing.erase(site, database, row, actor(who).name, why)
     if erased:
         files = counted(erased.files, "file")
         print(f"Erased patient number {row.id}: {files}. Backups and destinations keep their copies.")

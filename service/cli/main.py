@@ -13,6 +13,7 @@ from service.cli import (
     decide,
     demo,
     dvh,
+    entry_tables,
     export,
     features,
     importing,
@@ -27,6 +28,7 @@ from service.cli import (
     user,
 )
 from service.cli.output import fail
+from workers.assessments import ASSESSMENTS
 
 app = typer.Typer(
     help="Delta radiomics and dosiomics for adaptive radiosurgery. Research software, not a medical device.",
@@ -63,14 +65,11 @@ _PANELS = {
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
-for name, group in {
-    "outcome": outcome.app,
-    "export": export.app,
-    "train": train.app,
-    "model": model.app,
-    "necrosis": necrosis.app,
-    "bevacizumab": bevacizumab.app,
-}.items():
+_GROUPS = {"outcome": outcome.app, "export": export.app, "train": train.app, "model": model.app}
+_GROUPS |= {"necrosis": necrosis.app, "bevacizumab": bevacizumab.app}
+for one in (one for one in ASSESSMENTS.values() if one.has("entry_table")):
+    entry_tables.add_commands(_GROUPS.setdefault(one.name, typer.Typer(help=one.title)), one.name)
+for name, group in _GROUPS.items():
     app.add_typer(group, name=name, rich_help_panel="Models")
 app.add_typer(user.app, name="user", rich_help_panel="Operations")
 

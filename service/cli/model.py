@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from service.cli.options import AsJson, HomeOption, Profile, Who, signed
+from service.cli.options import AsJson, HomeOption, Profile, Who, actor
 from service.cli.transactions import transaction
 from service.plurals import counted
 
@@ -21,7 +21,7 @@ ModelId = Annotated[str, typer.Argument(metavar="ID", help="A model's id, or the
 
 
 def _described(tx: "Transaction", row: "Record") -> dict[str, Any]:
-    from service import registry
+    from service.actions import registry
 
     card = registry.model_of(row).card.model_dump(mode="json", exclude={"ranges", "training_patients"})
     return {"id": row.id, "state": row.state, **card, "prospective": asdict(registry.prospective(tx, row))}
@@ -78,29 +78,29 @@ def add(
 ) -> None:
     """Add a model, and print its id. It does nothing until it is activated or put in shadow."""
     from models.tasks import read_model
-    from service import registry
+    from service.actions import registry
 
     model = registry.with_profile(read_model(file), profile)
     with transaction(home) as tx:
-        print(registry.add(tx, model, signed(who)))
+        print(registry.add(tx, model, actor(who)))
 
 
 @app.command()
 def signature(who: Who = None, home: HomeOption = None) -> None:
     """Standardise the published nine-feature signature on this site's lesions, run it in shadow, and print its id."""
-    from service import registry
+    from service.actions import registry
 
     with transaction(home) as tx:
-        print(registry.add_signature(tx, signed(who)))
+        print(registry.add_signature(tx, actor(who)))
 
 
 def _add_state_command(name: str, state: "State", meaning: str) -> None:
     @app.command(name, help=meaning)
     def command(model: ModelId, who: Who = None, home: HomeOption = None) -> None:
-        from service import registry
+        from service.actions import registry
 
         with transaction(home) as tx:
-            model_id = registry.set_state(tx, model, state, signed(who))
+            model_id = registry.set_state(tx, model, state, actor(who))
         print(f"Model {model_id} is {'in ' * (state == 'shadow')}{state}.")
 
 

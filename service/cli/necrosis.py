@@ -1,14 +1,13 @@
 """`deltaomics necrosis`."""
 
 import json
-import sys
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from service.cli.options import AsJson, HomeOption, Issuer, Patient, Who, Why, fields_of, signed
+from service.cli.options import AsJson, HomeOption, Issuer, Patient, Who, Why, actor, fields_of
 from service.cli.transactions import transaction
 
 app = typer.Typer(help="Risk factors, clinical variables and outcomes for brain necrosis.", no_args_is_help=True)
@@ -27,18 +26,21 @@ def show(
     home: HomeOption = None,
 ) -> None:
     """A patient's risk, and the factors with their sources."""
+    from service.actions import necrosis_evidence
     from service.cli.tables import print_table
-    from service.necrosis import trying
     from store import patients
     from workers.assessments.necrosis import report
 
     tried = fields_of(evidence)
     with transaction(home) as tx:
         row = patients.named(tx, patient, issuer)
-        findings = trying.findings_of(tx, row.id)
+        findings = necrosis_evidence.findings_of(tx, row.id)
+        actor().record(tx, "view", "Viewed the patient", row.id)
         if tried:
-            model = trying.reporting_model(tx, findings)
-            findings = findings.scored(trying.score_for(model, row, trying.evidence_with(findings, tried)))
+            model = necrosis_evidence.reporting_model(tx, findings)
+            findings = findings.scored(
+                necrosis_evidence.score_for(model, row, necrosis_evidence.evidence_with(findings, tried))
+            )
     if overlay:
         if not findings.factors.overlay_png:
             raise ValueError("There is no overlay, as this patient has no anatomy.")
@@ -55,31 +57,6 @@ def show(
 
 
 @app.command()
-def table(home: HomeOption = None) -> None:
-    """Print a CSV table of the treated patients to fill in, for `necrosis import`."""
-    from models.tables import write_csv
-    from service.necrosis import entries
-
-    with transaction(home) as tx:
-        write_csv(sys.stdout, entries.COLUMNS, entries.entered_rows(tx))
-
-
-@app.command("import")
-def import_(
-    table: Annotated[Path, typer.Argument(help="CSV or Excel, with any of the columns of `necrosis table`.")],
-    why: Why,
-    who: Who = None,
-    home: HomeOption = None,
-) -> None:
-    """Enter a table of clinical variables and outcomes, or nothing if a row is wrong."""
-    from service.necrosis import entries
-
-    with transaction(home) as tx:
-        imported = entries.import_table(tx, table, signed(who), why)
-    print(imported)
-
-
-@app.command()
 def label_map(
     patient: Patient,
     file: Annotated[Path, typer.Argument(help="NIfTI or MGZ with FreeSurfer's labels, in the scanner's coordinates.")],
@@ -93,12 +70,12 @@ def label_map(
     home: HomeOption = None,
 ) -> None:
     """Take a patient's anatomy from a SynthSeg or FreeSurfer label map."""
-    from service.necrosis.label_maps import add_label_map
+    from service.actions.label_maps import add_label_map
     from service.site import opened
     from store import patients
     from store.home import Home
 
     site, day = Home.at(home), date.date() if date else None
     with opened(site) as database, database.transaction() as tx:
-        number = add_label_map(tx, site.archive, patients.named(tx, patient, issuer).id, file, day, signed(who), why)
+        number = add_label_map(tx, site.archive, patients.named(tx, patient, issuer).id, file, day, actor(who), why)
     print(f"Decision {number} is stored. `deltaomics necrosis show` will say whether the map fits its scan.")

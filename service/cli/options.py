@@ -3,9 +3,12 @@
 import getpass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from service.actions.actor import Actor
 
 HomeOption = Annotated[
     Path | None,
@@ -36,5 +39,8 @@ def fields_of(pairs: list[str] | None) -> dict[str, str]:
     return {name.strip().replace("-", "_"): value.strip() for name, _, value in (p.partition("=") for p in pairs or ())}
 
 
-def signed(who: str | None) -> str:
-    return (who or "").strip() or getpass.getuser()
+def actor(who: str | None = None) -> "Actor":
+    """The person whom `--who` names, or else the account that runs the command."""
+    from service.actions.actor import Actor
+
+    return Actor((who or "").strip() or getpass.getuser())

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from service.cli.options import AsJson, HomeOption, Issuer, Patient, Who, Why, signed
+from service.cli.options import AsJson, HomeOption, Issuer, Patient, Who, Why, actor
 from service.cli.transactions import transaction
 from service.plurals import counted
 
@@ -29,6 +29,9 @@ def list_(
 
     with transaction(home) as tx:
         found = results.outcomes(tx, due_only=not everything)
+        actor().record(
+            tx, "export" if as_csv else "view", "Downloaded the outcomes due" if as_csv else "Viewed the cohort"
+        )
     windows = [f"{o.window_from} to {o.window_until}" for o in found]
     if as_json:
         print(json.dumps([one._asdict() for one in found], indent=1, default=str))
@@ -70,7 +73,7 @@ def set_(
     home: HomeOption = None,
 ) -> None:
     """Enter one outcome."""
-    from service import outcomes
+    from service.actions import outcomes
     from store import patients
 
     if (volume_mm3 is not None) + gone + not_assessable != 1:
@@ -78,7 +81,7 @@ def set_(
     volume = volume_mm3 if volume_mm3 is not None else outcomes.GONE if gone else outcomes.NOT_ASSESSABLE
     with transaction(home) as tx:
         row, day = patients.named(tx, patient, issuer), date.date() if date else None
-        number = outcomes.enter(tx, row, lesion, volume, day, signed(who), why)
+        number = outcomes.enter(tx, row, lesion, volume, day, actor(who), why)
     print(f"Decision {number} is stored.")
 
 
@@ -90,8 +93,8 @@ def import_(
     home: HomeOption = None,
 ) -> None:
     """Enter a table of outcomes, or nothing if a row is wrong. A volume may be "gone" or "not assessable"."""
-    from service import outcomes
+    from service.actions import outcomes
 
     with transaction(home) as tx:
-        count = outcomes.import_table(tx, table, signed(who), why)
+        count = outcomes.import_table(tx, table, actor(who), why)
     print(f"{counted(count, 'outcome')} stored.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from service.cli.awaiting import await_analysis
-from service.cli.options import HomeOption
+from service.cli.options import HomeOption, actor
 from service.cli.output import fail, progress
 from service.plurals import share
 
@@ -34,7 +34,7 @@ def retrieve(
 ) -> None:
     """Pull a list of past patients from a PACS into the running site. Run it again to resume. Sends no reports."""
     from models.tables import write_csv
-    from service import retrieving
+    from service.actions import retrieving
     from service.site import as_served, connect
     from store.home import Home
     from workers.network.associations import PeerFault
@@ -58,6 +58,10 @@ def retrieve(
             advance(len(outcomes), len(patients))
         except PeerFault as fault:
             stopped = f"{peer.key}: {fault}. Run this again to resume."
+        finally:
+            with database.transaction() as tx:
+                for patient in {patient for outcome in outcomes for patient in outcome.patients}:
+                    actor().record(tx, "change", f"Retrieved objects from {peer.key}", patient)
     rows = [(w.patient_id, o.series, o.new_objects, o.problem) for w, o in zip(patients, outcomes, strict=False)]
     write_csv(sys.stdout, ("patient_id", "series", "new_objects", "problem"), rows)
     sys.stdout.flush()

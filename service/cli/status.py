@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from service.cli.options import AsJson, HomeOption, Issuer, Patient
+from service.cli.options import AsJson, HomeOption, Issuer, Patient, actor
 from service.cli.output import ON_HOLD
 from service.cli.transactions import transaction
 from service.plurals import counted
@@ -105,6 +105,7 @@ def show(
     with opened(site) as database, database.transaction() as tx:
         row = patients.get(tx, patients.named(tx, patient, issuer).id)
         decisions, reports = patients.decisions_of(tx, row.id), outbox.latest_reports(tx, row.id)
+        actor().record(tx, "view", "Viewed the patient", row.id)
     result = row.result or {"patient_id": row.patient_id, "holds": [], "time_points": [], "lesions": []}
     decided = [
         {"number": d.id, "at": d.decided_at.isoformat(), "who": d.who, "why": d.why, **d.decision} for d in decisions

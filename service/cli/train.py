@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from service.cli.options import HomeOption, ThirdCourse
-from service.cli.train_bevacizumab import bevacizumab
 from service.cli.train_necrosis import necrosis
-from service.cli.training import Mode, Out, Repeats, Seed, Table, run
+from service.cli.training import Jobs, Mode, Out, Repeats, Seed, Table, run
+from workers.assessments import ASSESSMENTS
 
 app = typer.Typer(help="Train and validate a model, and write its report.", no_args_is_help=True)
 
@@ -42,4 +42,25 @@ def pulsar(
 
 
 app.command()(necrosis)
-app.command()(bevacizumab)
+
+
+def _add_command(task: str) -> None:
+    """For an assessment whose training has no options of its own."""
+
+    @app.command(task, help=f"{ASSESSMENTS[task].title}: {ASSESSMENTS[task].question}")
+    def train(
+        out: Out,
+        table: Table = None,
+        home: HomeOption = None,
+        mode: Mode = "both",
+        seed: Seed = 0,
+        jobs: Jobs = 1,
+        repeats: Repeats = 3,
+    ) -> None:
+        from models.settings import settings_of
+
+        run(task, settings_of(task)(mode=mode, seed=seed, repeats=repeats), table, out, home, jobs)
+
+
+for name in sorted(ASSESSMENTS.keys() - {"pulsar", "necrosis"}):
+    _add_command(name)

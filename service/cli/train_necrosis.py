@@ -31,8 +31,8 @@ def necrosis(
     """Learn which patients develop brain necrosis, or any other yes-or-no outcome, as a Bayesian network."""
     from models.necrosis.fractionation import Schedule
     from models.necrosis.grades import read_grades
-    from models.necrosis.outputs import GRADES_FILE
     from models.necrosis.settings import Settings
+    from models.necrosis.trainer import GRADES_FILE
     from models.necrosis.variables import NECROSIS, Variables
 
     try:

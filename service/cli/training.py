@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from service.cli.options import actor
 from service.cli.output import progress
 
 if TYPE_CHECKING:
     from models.settings import RunSettings
-    from models.tasks import Task
 
 Out = Annotated[Path, typer.Option(help="The folder for the summary, the report and the model files.")]
 Table = Annotated[
@@ -23,7 +23,7 @@ Repeats = Annotated[int, typer.Option(min=1, max=50, help="Repeats of the 5 fold
 
 
 def run(
-    task: "Task",
+    task: str,
     settings: "RunSettings",
     table: Path | None,
     out: Path,
@@ -39,9 +39,9 @@ def run(
 
             train(task, table, out, settings, jobs=jobs, progress=advance)
         else:
-            from service.training import run_on_site
+            from service.actions.training import run_on_site
 
-            run_on_site(home, task, settings, out, advance, third_course=third_course)
+            run_on_site(home, task, settings, actor(), out, advance, third_course=third_course)
     _announce(out)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from service.cli.options import AsJson, HomeOption, signed
+from service.cli.options import AsJson, HomeOption, actor
 from service.cli.transactions import transaction
 
 if TYPE_CHECKING:
@@ -26,11 +26,10 @@ FromStdin = Annotated[
 
 @contextmanager
 def _audited(home: Path | None, change: str) -> Iterator["Transaction"]:
-    from store import audit
 
     with transaction(home) as tx:
         yield tx
-        audit.record(tx, signed(None), "command line", "change", change)
+        actor().record(tx, "change", change)
 
 
 def _given(from_stdin: bool) -> str | None:

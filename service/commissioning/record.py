@@ -12,8 +12,8 @@ from service.plurals import share
 from store.home import Home
 from workers.analysis.cache import ALGORITHM_VERSION, RELEASE
 from workers.features.profiles import PROFILES
-from workers.reports import pages
-from workers.reports.pages.typesetting import typeset
+from workers.reports.formats import pdf
+from workers.reports.formats.pdf.typesetting import typeset
 
 _METHODS = {
     "Volumes": "Expected: 4/3 π a b c. Measured from the contours.",
@@ -56,7 +56,7 @@ def as_pdf(run: Run, about: dict[str, str]) -> bytes:
         "phantoms": [(phantom.name, phantom.description) for phantom in run.phantoms],
         "sections": sections,
     }
-    return typeset(content, Path(pages.__file__).with_name("commissioning.typ"))
+    return typeset(content, Path(pdf.__file__).with_name("commissioning.typ"))
 
 
 def verdict(run: Run) -> str:

@@ -8,36 +8,38 @@ from typing import Annotated, cast, get_args
 from fastapi import Depends, HTTPException, Request, Security
 from fastapi.security import HTTPBearer, SecurityScopes
 
+from service.actions.actor import Actor
 from store import audit, listings
 from store.accounts import Role
 from store.database import Database, Transaction
 from store.home import Home
 
 
-@dataclass(frozen=True)
-class Caller:
-    """`csrf` is None for a token."""
+@dataclass(frozen=True, kw_only=True)
+class Caller(Actor):
+    """The user behind a request. `csrf` is None for a token."""
 
     home: Home
     database: Database
-    name: str
     role: Role
-    client: str
     csrf: str | None = None
     must_change_password: bool = False
 
     def may(self, role: Role) -> bool:
         return get_args(Role).index(self.role) >= get_args(Role).index(role)
 
-    def record(self, tx: Transaction, kind: audit.Kind, action: str, patient: int | None = None) -> None:
-        audit.record(tx, self.name, self.client, kind, action, patient)
+    @contextmanager
+    def transaction(self, patient: int | None = None) -> Iterator[Transaction]:
+        """A transaction, once the patient that the request names is known to exist."""
+        with self.database.transaction() as tx:
+            if patient is not None and not listings.has_patient(tx, patient):
+                raise HTTPException(404, "There is no such patient. Find the patient in the queue.")
+            yield tx
 
     @contextmanager
     def audited(self, kind: audit.Kind, action: str, patient: int | None = None) -> Iterator[Transaction]:
         """A transaction that commits together with its entry in the audit trail."""
-        with self.database.transaction() as tx:
-            if patient is not None and not listings.has_patient(tx, patient):
-                raise HTTPException(404, "There is no such patient. Find the patient in the queue.")
+        with self.transaction(patient) as tx:
             yield tx
             self.record(tx, kind, action, patient)
 

@@ -6,13 +6,10 @@ from service.web.access import Caller
 from service.web.bodies import Json
 from store import case_states
 from store.database import Record, Transaction
+from workers.assessments import ASSESSMENTS
 
-_FINISHING = {
-    "print": "The PDF.",
-    "complete": "The remaining features.",
-    "necrosis": "The necrosis assessment.",
-    "bevacizumab": "The bevacizumab assessment.",
-}
+_FINISHING = {"print": "The PDF.", "complete": "The remaining features."}
+_FINISHING |= {name: f"The {name} assessment." for name in ASSESSMENTS}
 
 
 def scope_of(caller: Caller, patients: Sequence[int] | None) -> case_states.Scope:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from service.web.wording import words
-from workers.analysis.decisions import KINDS
+from workers.assessments.decisions import KINDS
 
 Control = Literal["text", "date", "number", "list", "pairs"]
 

@@ -3,6 +3,7 @@
 import secrets
 import traceback
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -103,15 +104,16 @@ class Gate:
 
     def _caller(self, request: Request) -> Caller | None:
         http, client = self.home.settings.http, client_of(request)
+        caller = partial(Caller, client=client, home=self.home, database=self.database)
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         with self.database.transaction() as tx:
             if scheme.lower() == "bearer":
                 row = accounts.use_token(tx, digest(token.strip()))
-                return Caller(self.home, self.database, row.name, row.role, client) if row else None
+                return caller(row.name, role=row.role) if row else None
             # A page that refreshes itself is no sign that anyone is there.
             active = "X-Refresh" not in request.headers
             key = digest(request.cookies.get(SESSION_COOKIE, ""))
             row = accounts.session(tx, key, http.idle_minutes * 60, http.session_hours * 3600, touch=active)
         if row is None:
             return None
-        return Caller(self.home, self.database, row.name, row.role, client, row.csrf, row.password_state != "own")
+        return caller(row.name, role=row.role, csrf=row.csrf, must_change_password=row.password_state != "own")

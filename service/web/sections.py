@@ -11,10 +11,11 @@ from service.web.wording import day
 from store import listings, outbox, patients
 from store.database import Record, Transaction
 from workers.analysis.result import Observation, Result
-from workers.reports.pages.summary import is_undosed
+from workers.assessments import ASSESSMENTS
+from workers.reports.formats.pdf.summary import is_undosed
 from workers.reports.wording import circumstances
 
-REPORT_TITLES = {"adaptation": "Lesion response", "necrosis": "Necrosis risk", "bevacizumab": "Bevacizumab response"}
+REPORT_TITLES = {"adaptation": "Lesion response"} | {name: one.title for name, one in ASSESSMENTS.items()}
 _BLANK: tuple[object, ...] = (None, "", {})
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import date
 from threading import Lock
 
-from service.pulsar.cohort import cohort_among
 from store import listings
 from store.database import OUTAGES, Database, Record, Transaction
+from workers.assessments.pulsar.cohort import cohort_among
 
 _AT_ONCE = 500
 

@@ -1,36 +1,23 @@
 """How the console presents each thing that a site can predict."""
 
-from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import BaseModel
-
-from models.bevacizumab.settings import Settings as BevacizumabSettings
 from models.card import Card
-from models.necrosis.settings import Settings as NecrosisSettings
-from models.pulsar.settings import Settings as PulsarSettings
-from models.tasks import Task
+from models.settings import settings_of
 from service.web.bodies import Json
 from service.web.forms import FormField, fields_of
 from service.web.wording import words
+from workers.assessments import ASSESSMENTS
+
+if TYPE_CHECKING:
+    TaskName = str
+else:
+    TaskName = Literal[*ASSESSMENTS]
 
 
-@dataclass(frozen=True)
-class Presented:
-    title: str
-    question: str
-    settings: type[BaseModel]
-
-    @property
-    def fields(self) -> list[FormField]:
-        """Settings that are tables of their own are left to the API and the command line."""
-        return [field for field in fields_of(self.settings) if field.control not in ("list", "pairs")]
-
-
-TASKS: dict[Task, Presented] = {
-    "pulsar": Presented("PULSAR response", "Will a lesion fail to shrink after its staged course?", PulsarSettings),
-    "necrosis": Presented("Necrosis risk", "Will a patient develop radiation necrosis?", NecrosisSettings),
-    "bevacizumab": Presented("Bevacizumab response", "Will a necrotic lesion respond to it?", BevacizumabSettings),
-}
+def training_fields(task: str) -> list[FormField]:
+    """Settings that are tables of their own are left to the API and the command line."""
+    return [field for field in fields_of(settings_of(task)) if field.control not in ("list", "pairs")]
 
 
 def summary_of(card: Card) -> Json:

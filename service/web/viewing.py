@@ -30,7 +30,7 @@ from workers.pictures.picture import Picture
 from workers.pictures.scenes import Scene, scenes_of
 from workers.pictures.slices import Overlays, slice_of
 from workers.pictures.views import PLANES, Plane, View, head_view, lesion_views
-from workers.reports.pages.album import levels_gy
+from workers.reports.formats.pdf.album import levels_gy
 from workers.tasks.cases import cache_of, snapshot
 
 DRAWING = Lock()

@@ -23,7 +23,9 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_registry_and_the_prospective_scores_of_assessments_import_no_imaging():
-    loaded = loaded_by("service.registry, service.necrosis.cohort, service.bevacizumab.cohort")
+    loaded = loaded_by(
+        "service.actions.registry, workers.assessments.necrosis.cohort, workers.assessments.bevacizumab.cohort"
+    )
     assert not loaded & {"SimpleITK", "numba", "pydicom", "scipy.stats", "sklearn"}
 
 

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from service.exporting import real_or_phantoms, scorable, trained_on, write_table
+from workers.assessments.cohorts import real_or_phantoms, scorable, trained_on, write_table
 
 PHANTOM, REAL = SimpleNamespace(issuer="deltaomics-phantom"), SimpleNamespace(issuer="")
 

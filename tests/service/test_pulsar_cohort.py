@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from models.pulsar.signature import COLUMNS
-from service import registry
-from service.pulsar import cohort
+from service.actions import registry
+from workers.assessments.pulsar import cohort
 from workers.features.profiles import PROFILES
 
 FEATURES = sorted({column.rpartition("__")[2] for column in COLUMNS})

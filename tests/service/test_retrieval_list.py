@@ -5,7 +5,7 @@ import pytest
 from openpyxl import Workbook
 
 from models.tables import TableError
-from service.retrieving import Wanted, read_list
+from service.actions.retrieving import Wanted, read_list
 from tests.system.sites import run
 from workers.network.querying import Study
 

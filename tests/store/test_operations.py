@@ -7,14 +7,14 @@ import socket
 
 import pytest
 
-from service import erasing, outcomes
+from service import erasing
+from service.actions import outcomes
+from service.actions.deciding import decide as decide_checked
+from service.actions.importing import store_all
 from service.backups.layout import Manifest
 from service.backups.restoring import restore
-from service.deciding import decide as decide_checked
 from service.health import check
-from service.importing import store_all
 from service.intake import Intake
-from service.necrosis import entries
 from service.phantom import encoding
 from service.site import opened
 from store import erasure, files, jobs, outbox, patients, results, retrievals, schema
@@ -24,6 +24,7 @@ from store.identity import Label
 from store.settings import Destination
 from tests.system.network import small
 from tests.system.sites import run
+from workers.assessments.necrosis import entry_table
 from workers.dicom.folders import find
 
 WITHOUT_PATIENTS = {
@@ -291,7 +292,7 @@ def test_a_faulty_necrosis_outcome_is_refused_at_the_column_to_correct(database,
     (tmp_path / "entries.csv").write_text(f"{head}\nGRADED,{cells}\n")
     with pytest.raises(ValueError, match=f"row 2, column {fault}"), database.transaction() as tx:
         staged(tx, "GRADED")
-        entries.import_table(tx, tmp_path / "entries.csv", "tester", "the chart")
+        entry_table.import_table(tx, tmp_path / "entries.csv", "tester", "the chart")
 
 
 def test_probe_looks_for_the_console_on_the_port_that_serve_was_given(home, database):

@@ -10,8 +10,7 @@ import httpx
 import pytest
 from psycopg.types.json import Jsonb
 
-from service import registry
-from service.necrosis import cohort, entries
+from service.actions import registry
 from service.phantom import encoding
 from service.site import opened
 from service.web import accounts
@@ -23,6 +22,7 @@ from tests.workers.anatomy.known_head import VENTRICLES_CC, write_label_map
 from tests.workers.anatomy.test_factors import POSE
 from tests.workers.assessments.necrosis.cases import fractionated
 from tests.workers.reports.issuing import pages
+from workers.assessments.necrosis import cohort, entry_table
 from workers.assessments.necrosis.findings import Findings
 
 MODEL = white_matter_model()
@@ -139,7 +139,7 @@ def test_an_imported_outcome_reaches_the_views_the_export_and_the_prospective_sc
     assert site.sql("SELECT DISTINCT lesion, necrosed FROM necrosis_lesion_factors") == [("L1", True)]
     with site.transaction() as tx:
         assert cohort.export(tx, tmp_path / "cohort.csv").synthetic
-        assert (cohort.prospective(tx, MODEL).events, len(list(entries.entered_rows(tx)))) == (1, 1)
+        assert (cohort.prospective(tx, MODEL).events, len(list(entry_table.entered_rows(tx)))) == (1, 1)
     (exported,) = csv.DictReader(io.StringIO((tmp_path / "cohort.csv").read_text()))
     wanted = {"necrosis": "1", "sex": "F", "surgery": "gross total", "lobe": "frontal", "diabetes": ""}
     assert wanted.items() <= exported.items() and "KNOWN" not in exported["patient_id"]

@@ -19,7 +19,7 @@ from pynetdicom.pdu import A_ASSOCIATE_RJ
 
 from benchmarks import crowding
 from benchmarks.receiving import bare_site
-from service.importing import store_all
+from service.actions.importing import store_all
 from service.phantom import encoding
 from service.phantom.patient import Visit
 from service.processes import free_port

@@ -8,7 +8,8 @@ from store.rules import Rules
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case, IssuedReport
 from workers.analysis.core import analyse
-from workers.analysis.decisions import Recorded, parse, roi_ref
+from workers.analysis.decisions import Recorded, roi_ref
+from workers.assessments.decisions import parse
 from workers.dicom.objects import File
 
 SHARED_CACHE = Cache()
@@ -69,7 +70,7 @@ class Patient:
         if commit:
             self.identities |= {identity.label: identity for identity in analysis.identities}
             for draft in analysis.drafts:
-                uid = f"2.25.{int(draft.time_point, 16)}.{draft.revision}"
+                uid = f"2.25.{int(draft.key, 16)}.{draft.revision}"
                 report = IssuedReport(draft.fingerprint, draft.revision, uid, f"{uid}.1", draft.study, draft.pins)
-                self.reports[draft.time_point] = report
+                self.reports[draft.key] = report
         return analysis

@@ -6,13 +6,12 @@ from datetime import datetime
 
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case, Identity, Run
-from workers.analysis.drafts import Draft, drafts, withdrawals
 from workers.analysis.lesions.courses import Dosing
 from workers.analysis.lesions.labels import identify, with_retired
 from workers.analysis.lesions.tracking import Sighting, Track
 from workers.analysis.observations import Measurement, observe
 from workers.analysis.radiomics import Region
-from workers.analysis.result import Lesion, Result
+from workers.analysis.result import Result
 from workers.analysis.stages import Stage, advance
 from workers.analysis.story import Story, missing_days
 from workers.analysis.treatment.entries import Entry
@@ -27,22 +26,38 @@ from workers.analysis.visits.scans import Scans
 
 
 @dataclass(frozen=True)
+class Timeline:
+    """The visits of treatment, or those of necrosis and oedema: the analysed ones, and those that wait or are held."""
+
+    stages: Sequence[Stage]
+    pending: Sequence[Pending]
+    story: Story
+
+
+@dataclass(frozen=True)
 class Analysis:
     """`regions` are left for the second stage, which extracts their features. Run again at `deadline`."""
 
     result: Result
     identities: Sequence[Identity]
-    drafts: Sequence[Draft]
+    timelines: Sequence[Timeline]
     regions: Sequence[Region]
     scans: Scans
     waits: Sequence[str]
     unused: Sequence[str]
     deadline: datetime | None
-    stages: Sequence[Stage]
-    region_stages: Sequence[Stage]
-    """The timeline of necrosis and oedema, which has no bearing on that of treatment in `stages`."""
     entries: Sequence[Entry]
     """The treatment record."""
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        """The analysed visits of treatment."""
+        return self.timelines[0].stages
+
+    @property
+    def region_stages(self) -> Sequence[Stage]:
+        """Those of necrosis and oedema, which have no bearing on the others."""
+        return self.timelines[1].stages
 
 
 @dataclass
@@ -72,36 +87,26 @@ def analyse(case: Case, cache: Cache | None = None) -> Analysis:
     entries += [replace(entry, set_aside="other_site") for entry in entries_of(run, other_sites)]
     identities = identify(case, treatment.tracks + regions.tracks)
     ask(run, entries, identities)
-    treatments = {entry: treatment_of(entry, identities) for entry in entries}
 
-    lesions: list[Lesion] = []
-    due: list[Draft] = []
-    for one in (one for one in (treatment, regions) if one.stages):
+    timelines = []
+    for one in (treatment, regions):
         _measure(run, one, entries)
         story = Story(run, one.stages, one.tracks, one.measurements, one.dosings, one.pending, exams, identities)
-        lesions += story.until(len(one.stages))[0]
-        due += drafts(run, one.stages, one.pending, story, treatments)
+        timelines.append(Timeline(one.stages, one.pending, story))
+    lesions = [lesion for one in timelines if one.stages for lesion in one.story.until(len(one.stages))[0]]
     stages = sorted(treatment.stages + regions.stages, key=lambda stage: stage.visit.taken_at)
     time_points = tuple(stage.time_point for stage in stages)
+    treatments = tuple(treatment_of(entry, identities) for entry in entries)
     lesions.sort(key=lambda lesion: int(lesion.label[1:]))
     return Analysis(
-        result=Result(
-            case.patient_id,
-            case.issuer,
-            tuple(run.holds.values()),
-            time_points,
-            tuple(lesions),
-            tuple(treatments.values()),
-        ),
+        result=Result(case.patient_id, case.issuer, tuple(run.holds.values()), time_points, tuple(lesions), treatments),
         identities=with_retired(case, list(identities.values())),
-        drafts=[*due, *withdrawals(run, stages, treatment.pending + regions.pending)],
+        timelines=timelines,
         regions=[r for one in (treatment.measurements | regions.measurements).values() for r in one.regions],
         scans=scans,
         waits=list(dict.fromkeys(run.waits)),
         unused=run.unused,
         deadline=run.deadline,
-        stages=treatment.stages,
-        region_stages=regions.stages,
         entries=entries,
     )
 

@@ -2,15 +2,13 @@
 
 import datetime
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from models.bevacizumab.columns import covariate_fault
 from models.bevacizumab.response import GRADES, out_of_order
-from models.tables import column_key
 from workers.dicom import limits
 
 Uid = Annotated[str, Field(min_length=1, max_length=256)]
@@ -24,7 +22,6 @@ def _listed(value: object) -> object:
 
 
 RoiRefs = Annotated[tuple[RoiRef, ...], BeforeValidator(_listed)]
-Answer = Literal["yes", "no", "unknown"]
 Day = Annotated[datetime.date, Field(gt=datetime.date(1901, 1, 1), lt=datetime.date(2200, 1, 1))]
 Grade = Annotated[int, Field(ge=GRADES[0], le=GRADES[-1])]
 
@@ -258,67 +255,6 @@ class SetOutcome(Decision):
             raise ValueError("an outcome needs date and volume_mm3, or assessable=no")
 
 
-class NecrosisVariables(Decision):
-    """Give clinical variables for the necrosis risk. One that is left out keeps its value, and unknown clears it."""
-
-    model_config = ConfigDict(title="Give necrosis variables")
-
-    kind: Literal["necrosis_variables"] = "necrosis_variables"
-    sex: Literal["F", "M", "unknown"] | None = None
-    race: Literal["white", "other", "unknown"] | None = None
-    diabetes: Answer | None = None
-    hypertension: Answer | None = None
-    surgery: Literal["none", "subtotal", "near total", "gross total", "extent unknown", "unknown"] | None = Field(
-        None, title="Prior surgery"
-    )
-    definitive_rt: Answer | None = Field(None, title="Definitive radiotherapy")
-    chemotherapy: Answer | None = Field(None, title="Concurrent chemotherapy")
-
-    def model_post_init(self, context: Any) -> None:
-        if not self.model_dump(exclude={"kind"}, exclude_none=True):
-            raise ValueError("give at least one variable")
-
-
-class NecrosisOutcome(Decision):
-    """Give the worst CTCAE grade of brain necrosis (0 for none), when and where it was first seen, and the follow-up.
-
-    The follow-up is either the date when the patient was last seen, or its length in months.
-    """
-
-    model_config = ConfigDict(title="Give the necrosis outcome")
-
-    kind: Literal["necrosis_outcome"] = "necrosis_outcome"
-    grade: int = Field(ge=0, le=5, title="CTCAE grade")
-    first_seen: Day | None = Field(None, title="Necrosis first seen")
-    rois: RoiRefs = Field((), title="Lesions that necrosed")
-    last_seen: Day | None = Field(None, title="Patient last seen")
-    followup_months: float | None = Field(None, ge=0, le=1200, title="Or follow-up, months")
-
-    def model_post_init(self, context: Any) -> None:
-        if self.last_seen is None and self.followup_months is None:
-            raise ValueError("the follow-up needs last_seen or followup_months")
-        if not self.grade and (self.first_seen or self.rois):
-            raise ValueError("grade 0 is no necrosis, so it has neither a date when it was first seen nor a lesion")
-        if self.first_seen and self.last_seen and self.last_seen < self.first_seen:
-            raise ValueError("the necrosis is dated after the patient was last seen")
-        tomorrow = datetime.date.today() + datetime.timedelta(1)
-        if any(day and day > tomorrow for day in (self.first_seen, self.last_seen)):
-            raise ValueError("a date is in the future")
-
-
-class UseLabelMap(Decision):
-    """Take a scan's anatomy from a SynthSeg or FreeSurfer label map, which the archive has under this digest."""
-
-    kind: Literal["label_map"] = "label_map"
-    series: Uid
-    file: str = Field(pattern="^[0-9a-f]{64}$")
-
-    @property
-    def subject(self) -> str:
-        """Nothing, as no adaptation report rests on anatomy."""
-        return ""
-
-
 class BevacizumabCourse(Decision):
     """Give the dates and LENT/SOMA grades of a necrosis and its bevacizumab. One that is left out keeps its value.
 
@@ -352,20 +288,6 @@ class BevacizumabCourse(Decision):
             raise ValueError(fault)
 
 
-class BevacizumabCovariate(Decision):
-    """Give another clinical value from before bevacizumab, such as age, as a candidate for the response model."""
-
-    model_config = ConfigDict(title="Give a bevacizumab covariate")
-
-    kind: Literal["bevacizumab_covariate"] = "bevacizumab_covariate"
-    name: Annotated[str, Field(max_length=40), AfterValidator(column_key)]
-    value: str = Field(min_length=1, max_length=40, coerce_numbers_to_str=True)
-
-    def model_post_init(self, context: Any) -> None:
-        if fault := covariate_fault(self.name):
-            raise ValueError(fault)
-
-
 class Reissue(Decision):
     """Issue and send a scan's report again, under today's settings and model."""
 
@@ -379,26 +301,6 @@ class Withdraw(Decision):
 
     kind: Literal["withdraw"] = "withdraw"
     decision: int
-
-
-KINDS: dict[str, type[Decision]] = {cls.model_fields["kind"].default: cls for cls in Decision.__subclasses__()}
-
-
-def parse(fields: Mapping[str, Any]) -> Decision:
-    """Raises ValueError with one line on what is wrong."""
-    kind = fields.get("kind")
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise ValueError(f"There is no decision {kind!r}. There are: {', '.join(KINDS)}.")
-    try:
-        return TypeAdapter(KINDS[kind]).validate_python(fields)
-    except ValidationError as error:
-        faults = []
-        for one in error.errors():
-            field, said = ".".join(map(str, one["loc"])), one["msg"].removeprefix("Value error, ")
-            _, should, rest = said.partition(" should ")
-            worded = {"missing": f"it needs {field}", "extra_forbidden": f"it has no field {field}"}.get(one["type"])
-            faults.append(worded or (f"{field}{should}{rest}" if field and should else f"{field}: {said}".lstrip(": ")))
-        raise ValueError(f"This is no valid {kind} decision: {'; '.join(faults)}.") from None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from math import isclose
 import numpy as np
 
 from workers.analysis.core import Analysis
-from workers.analysis.drafts import Draft
+from workers.analysis.result import Result
 from workers.analysis.treatment.plan_doses import Delivery
 from workers.analysis.visits.scans import Scans
 from workers.dicom.series import Stack
@@ -47,11 +47,13 @@ class Scene:
         return black, max(white, black + 1e-6)
 
 
-def scenes_of(analysis: Analysis, draft: Draft | None = None) -> dict[str, Scene]:
+def scenes_of(
+    analysis: Analysis, reported: Result | None = None, scans: Mapping[str, Stack] | None = None
+) -> dict[str, Scene]:
     """The scenes by time point key, in time order: those of a report, or else those with a measured lesion."""
-    content = draft or analysis.result
+    content = reported or analysis.result
     regions = {region.key: region for region in analysis.regions}
-    stacks = {region.visit.key: region.visit.scan for region in analysis.regions} | dict(draft.scans if draft else {})
+    stacks = {region.visit.key: region.visit.scan for region in analysis.regions} | dict(scans or {})
     reported_gy = {
         (one.label, o.time_point): o.dose.mean_gy for one in content.lesions for o in one.observations if o.dose
     }

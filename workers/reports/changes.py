@@ -1,8 +1,7 @@
 """What a superseding report says differently from its predecessor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from workers.analysis.drafts import Draft
 from workers.analysis.result import Lesion, Observation, Result
 from workers.reports import wording
 from workers.reports.wording import day
@@ -10,24 +9,16 @@ from workers.reports.wording import day
 _PATIENT = {"PatientName": "name", "PatientID": "ID", "PatientBirthDate": "birth date", "PatientSex": "sex"}
 
 
-def changes(previous: Result, draft: Draft) -> list[str]:
-    return differences(previous, draft) or ["No volume, change, main dose figure or prediction differs."]
-
-
-def differences(previous: Result, draft: Draft) -> list[str]:
+def differences(before: Result, after: Result, old_study: Mapping[str, str], study: Mapping[str, str]) -> list[str]:
     """Values are compared as they are printed, so no sentence gives the same number twice."""
-    if not draft.time_points:
+    if not after.time_points:
         return ["All of its measurements and predictions are withdrawn."]
-    return [*_of_patient(draft), *_of_scans(previous, draft), *_of_lesions(previous, draft)]
+    person = (f"The patient's {name} has changed." for key, name in _PATIENT.items() if old_study[key] != study[key])
+    return [*person, *_of_scans(before, after), *_of_lesions(before, after)]
 
 
-def _of_patient(draft: Draft) -> Iterator[str]:
-    before = draft.predecessor.study if draft.predecessor else draft.study
-    return (f"The patient's {name} has changed." for key, name in _PATIENT.items() if before[key] != draft.study[key])
-
-
-def _of_scans(previous: Result, draft: Draft) -> Iterator[str]:
-    before, after = ({one.key: one for one in content.time_points} for content in (previous, draft))
+def _of_scans(previous: Result, result: Result) -> Iterator[str]:
+    before, after = ({one.key: one for one in content.time_points} for content in (previous, result))
     for key, one in (before | after).items():
         if key not in before or key not in after:
             yield f"The MR of {day(one.date)} is {'added' if key in after else 'removed'}."
@@ -37,8 +28,8 @@ def _of_scans(previous: Result, draft: Draft) -> Iterator[str]:
             yield f"Another series of the MR of {day(one.date)} is used."
 
 
-def _of_lesions(previous: Result, draft: Draft) -> Iterator[str]:
-    before, after = _by_label(previous.lesions), _by_label(draft.lesions)
+def _of_lesions(previous: Result, result: Result) -> Iterator[str]:
+    before, after = _by_label(previous.lesions), _by_label(result.lesions)
     for label in after | before:
         if label not in before or label not in after:
             yield f"{label} is {'added' if label in after else 'removed'}."

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # the commands print these too, and must start quickly
     from models.prediction import Prediction
-    from workers.analysis.drafts import Draft
     from workers.analysis.result import Dosimetry, Observation, Treatment
 
 RESEARCH = "Research software, not a medical device."
@@ -31,12 +30,6 @@ _STATES = {
     "not_contoured": "This lesion was not contoured, which does not mean that it is gone.",
     "held": "This lesion is on hold at this time point.",
 }
-
-
-def title(draft: Draft) -> str:
-    if not draft.time_points:
-        return "Report withdrawn"
-    return "Necrosis and oedema volumes" if draft.time_points[-1].regions else "Lesion response report"
 
 
 def day(when: date) -> str:

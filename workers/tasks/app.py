@@ -44,6 +44,8 @@ def load() -> None:
         import_module(module)
     for module in ("analysing", "assessing", "printing"):
         import_module(f"workers.tasks.{module}")
+    for name in ("sr", "pdf"):
+        import_module(f"workers.reports.formats.{name}")
     import_module("workers.warm_up").warm_up()
 
 
@@ -130,12 +132,11 @@ class Worker:
         from workers.tasks import analysing, assessing, printing
 
         stages = {"report": analysing.report, "print": printing.print_due, "complete": analysing.complete}
-        stages |= {"bevacizumab": assessing.assess, "necrosis": assessing.assess}
         with self._database().transaction() as tx:
             job = jobs.claim(tx, lease, self._work.lease_s, live=live)
         if job:
             with holding(self._database(), lease, self._work, self._pulse):
-                stages[job.stage](self._home, self._database(), job)
+                stages.get(job.stage, assessing.assess)(self._home, self._database(), job)
         return bool(job)
 
     def _train(self, lease: str) -> bool:

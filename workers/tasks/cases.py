@@ -1,20 +1,21 @@
 """Reading a patient's case from the store."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import cast
+from typing import Any
 
 from pydantic import TypeAdapter
 
-from models.model_file import ModelFile
 from models.tasks import Model, parse_model
 from store import outbox, patients, registry, results, upgrades
 from store.database import Record, Transaction
 from store.home import Home
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case, Identity, IssuedReport, Pins
-from workers.analysis.decisions import Recorded, parse
-from workers.analysis.predicting import Models
+from workers.analysis.decisions import Recorded
+from workers.assessments.decisions import parse
+from workers.assessments.interface import InUse
 from workers.dicom.objects import File
 
 PINS = TypeAdapter(Pins)
@@ -22,16 +23,17 @@ PINS = TypeAdapter(Pins)
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A case, with what the store knows of it besides."""
+    """A patient's case at one moment, with the rows of its objects by digest and of each scan's latest reports."""
 
+    patient: int
     case: Case
     objects: dict[str, Record]
-    latest: dict[str, Record]
-    """Each time point's latest adaptation report."""
-    models: Models
-    shadows: list[ModelFile]
+    reports: list[Record]
     before_upgrade: Case | None
     """The case with only the objects and decisions that an earlier release analysed, if one reported on it."""
+
+    def latest(self, kind: str) -> dict[str, Record]:
+        return {row.time_point: row for row in self.reports if row.kind == kind}
 
 
 @lru_cache(maxsize=16)
@@ -53,9 +55,8 @@ def issued_report(row: Record) -> IssuedReport:
 
 def snapshot(tx: Transaction, home: Home, patient: int) -> Snapshot:
     row, objects = patients.get(tx, patient), patients.objects_of(tx, patient)
-    latest = outbox.latest_reports(tx, patient, "adaptation")
-    reports = {report.time_point: issued_report(report) for report in latest}
-    models = registry.in_use(tx, "pulsar", {report.pins.model for report in reports.values() if report.pins.model})
+    latest = outbox.latest_reports(tx, patient)
+    reports = {report.time_point: issued_report(report) for report in latest if report.kind == "adaptation"}
     archive, decisions = home.archive, patients.decisions_of(tx, patient)
     case = Case(
         patient_id=row.patient_id,
@@ -70,12 +71,17 @@ def snapshot(tx: Transaction, home: Home, patient: int) -> Snapshot:
         stored_file=archive.path,
         now=tx.value("SELECT clock_timestamp()"),
     )
-    files = {model.id: cast(ModelFile, stored_model(model.file)) for model in models}
-    shadows = [files[model.id] for model in models if model.state == "shadow"]
-    active = next((model.id for model in models if model.state == "active"), None)
     before = None
     if until := upgrades.seen_until(tx, patient):
         seen = [file for file, row in zip(case.files, objects, strict=True) if row.received_at <= until]
         before = replace(case, files=seen, decisions=case.decisions[: sum(d.decided_at <= until for d in decisions)])
-    by_digest, by_time_point = {o.digest: o for o in objects}, {r.time_point: r for r in latest}
-    return Snapshot(case, by_digest, by_time_point, Models(files, active), shadows, before)
+    return Snapshot(patient, case, {o.digest: o for o in objects}, latest, before)
+
+
+def models_in_use(tx: Transaction, task: str, pinned: Mapping[str, str | None]) -> InUse[Any]:
+    """The site's models for a task. `pinned` has the id of the model, if any, that each issued report keeps."""
+    stored = registry.in_use(tx, task, set(filter(None, pinned.values())))
+    files = {row.id: stored_model(row.file) for row in stored}
+    active = next((files[row.id] for row in stored if row.state == "active"), None)
+    shadows = [files[row.id] for row in stored if row.state == "shadow"]
+    return InUse(active, shadows, {key: files.get(model) for key, model in pinned.items()})

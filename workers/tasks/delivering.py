@@ -9,9 +9,10 @@ from pydicom import uid
 from store import commitments, outbox
 from store.database import Database
 from store.home import Home
-from store.settings import Destination, Format
+from store.settings import Destination
 from workers.network import commitment
 from workers.network.sending import send
+from workers.reports.formats import format_named
 
 log = structlog.get_logger()
 
@@ -20,11 +21,6 @@ TIME_LIMIT_S = 55
 
 _BATCH = 200
 _BATCH_S = 20
-_CLASSES: dict[Format, str] = {
-    "sr": uid.ComprehensiveSRStorage,
-    "pdf": uid.EncapsulatedPDFStorage,
-    "sc": uid.SecondaryCaptureImageStorage,
-}
 
 
 def deliver(home: Home, database: Database, destination: Destination) -> bool:
@@ -72,7 +68,7 @@ def _ask_commitment(home: Home, database: Database, destination: Destination) ->
         documents = commitments.begin_request(tx, destination.key, transaction_uid, _BATCH)
     if not documents:
         return False
-    classes = {document.sop_uid: _CLASSES[document.format] for document in documents}
+    classes = {document.sop_uid: format_named(document.format).SOP_CLASS for document in documents}
     record = partial(record_commitment, database)
     if error := commitment.ask(home.settings.dicom, destination, transaction_uid, classes, record):
         log.warning("commitment not asked", destination=destination.key, cause=error)

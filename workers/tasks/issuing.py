@@ -1,87 +1,146 @@
-"""Turning drafts into issued reports, and issued reports back into drafts."""
+"""Issuing reports of any kind: those that are due, and reviewed ones again as verified."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
-from store import outbox
-from store.database import Record, Transaction
+import structlog
+
+from store import jobs, outbox, patients, results
+from store.database import Database, Record, Transaction
 from store.home import Home
-from store.settings import Format
-from workers.analysis.cache import Cache
 from workers.analysis.case import Case
-from workers.analysis.core import Analysis, analyse
-from workers.analysis.drafts import Draft
-from workers.analysis.result import FORMAT, Result
-from workers.reports.documents import Cover, Document
-from workers.reports.encapsulated_pdf import encapsulated_pdf
-from workers.reports.issue import Issue, Review
-from workers.reports.secondary_capture import secondary_capture
-from workers.tasks.cases import PINS, issued_report
+from workers.analysis.decisions import Decisions
+from workers.assessments.interface import Forecast
+from workers.reports.due import Current, due
+from workers.reports.formats import format_named
+from workers.reports.report import WITHDRAWN, Content, Issue, Report, Review
+from workers.tasks.cases import PINS, Snapshot, issued_report
+from workers.tasks.upgrading import standing
+
+log = structlog.get_logger()
+
+Documents = Mapping[str, list[tuple[str, str]]]
+"""By format, a SOP Instance UID and a digest for each file."""
 
 
 @dataclass(frozen=True)
-class Signed:
-    """A report whose documents are in the archive: a SOP Instance UID and a digest for each page of each format."""
+class Rendered:
+    """A report whose documents are in the archive, ready to be committed."""
 
-    report: outbox.Report
-    documents: Mapping[Format, list[tuple[str, str]]]
-
-
-def archived(home: Home, documents: Iterable[Document]) -> list[tuple[str, str]]:
-    return [(document.sop_uid, home.archive.put([document.data])) for document in documents]
+    report: Report
+    issue: Issue
+    documents: Documents
+    for_sending: bool
 
 
-def printed(home: Home, cover: Cover, pdf: bytes, issue: Issue) -> dict[Format, list[tuple[str, str]]]:
-    """A PDF in the archive, with its pages as images if some destination takes those."""
-    wants_pages = any("sc" in destination.formats for destination in home.settings.destinations)
+def printed_formats(home: Home) -> list[str]:
+    """All but the SR: the PDF, which the console shows, and any other that a destination takes."""
+    return sorted({"pdf", *(name for one in home.settings.destinations for name in one.formats)} - {"sr"})
+
+
+def archived(home: Home, report: Report, issue: Issue, formats: Iterable[str]) -> Documents:
+    """Render a report into the archive."""
     return {
-        "pdf": archived(home, [encapsulated_pdf(cover, pdf, issue)]),
-        "sc": archived(home, secondary_capture(cover, pdf, issue)) if wants_pages else [],
+        name: [(one.sop_uid, home.archive.put([one.data])) for one in format_named(name).render(report, issue)]
+        for name in formats
     }
 
 
-def commit(tx: Transaction, home: Home, patient: int, signed: Signed) -> None:
-    number = outbox.issue(tx, patient, signed.report)
-    for format_name, pages in signed.documents.items():
-        outbox.add_documents(tx, number, format_name, pages)
-    outbox.post(tx, number, home.settings.destinations)
+def rendered(
+    home: Home,
+    database: Database,
+    taken: Snapshot,
+    kind: str,
+    current: Current[Report],
+    current_of: Callable[[Case], Current[Report]],
+    formats: Collection[str],
+    *,
+    may_send: bool = True,
+) -> list[Rendered]:
+    """The reports to issue now. `current_of` is asked about the case as it was before an upgrade."""
+    latest, decisions = taken.latest(kind), Decisions(taken.case.decisions)
+
+    def said(key: str) -> Content:
+        with database.transaction() as tx:
+            row = outbox.get(tx, latest[key].id)
+        if row is None:
+            raise jobs.LeaseLost  # the patient has been erased
+        return dict(row.content)
+
+    def render(report: Report, review: Review | None) -> Rendered:
+        last = latest.get(report.key)
+        issue = Issue.of(report, taken.case.now, said(report.key) if last else None, review)
+        is_reissue = report.pins.decision > (last.pins["decision"] if last else 0)
+        asked = is_reissue and decisions.asks_to_send(report.pins.decision)
+        wanted = may_send and any(taken.objects[one.file.digest].wants_report for one in report.own_inputs)
+        return Rendered(
+            report, issue, archived(home, report, issue, formats), asked or wanted or bool(last and last.was_posted)
+        )
+
+    new = {report.key: report for report in due(current, {key: issued_report(row) for key, row in latest.items()})}
+    kept = standing(database, taken, latest, new, said, current_of)
+    found = [render(report, None) for key, report in new.items() if key not in kept]
+    for key, row in latest.items():  # a review lapses when its report is superseded
+        if row.reviewer and key not in new.keys() - kept and (report := as_issued(current, row, said(key))):
+            found.append(render(replace(report, predecessor=issued_report(row)), Review(row.reviewer, row.review_at)))
+    return found
 
 
-def sign(home: Home, case: Case, draft: Draft, sr: Document, *, for_sending: bool, review: Review | None) -> Signed:
-    content = Result(
-        case.patient_id, case.issuer, (), tuple(draft.time_points), tuple(draft.lesions), tuple(draft.treatments)
-    )
-    report = outbox.Report(
-        kind="adaptation",
-        time_point=draft.time_point,
-        revision=draft.revision,
-        fingerprint=draft.fingerprint,
-        sop_uid=sr.sop_uid,
-        series_uid=sr.series_uid,
-        study=draft.study,
-        pins=PINS.dump_python(draft.pins, mode="json"),
-        content={**content.to_json(), "format": FORMAT, "remarks": list(draft.remarks)},
-        for_sending=for_sending,
+def as_issued(current: Current[Report], row: Record, content: Content) -> Report | None:
+    """An issued report, with its stored numbers and today's contours and pictures. None if its inputs have changed."""
+    issued, one = issued_report(row), current.reportable.get(row.time_point)
+    if one:
+        report = one.write() if one.fingerprint == row.fingerprint else None
+    else:
+        report = current.withdrawal(row.time_point, issued) if row.fingerprint == WITHDRAWN else None
+    return report and replace(report, pins=issued.pins, study=row.study).saying(content)
+
+
+def commit(tx: Transaction, home: Home, taken: Snapshot, reports: Iterable[Rendered]) -> list[Rendered]:
+    """Issue and post the reports, but for those that a decision or an object of the meantime may change."""
+    newcomers = [one for one in patients.objects_of(tx, taken.patient) if one.digest not in taken.objects]
+    is_decided = len(patients.decisions_of(tx, taken.patient)) > len(taken.case.decisions)
+    issued = [one for one in reports if not (is_decided or _is_overtaken(one.report, newcomers))]
+    for one in issued:
+        number = outbox.issue(tx, taken.patient, _stored(one))
+        for name, pages in one.documents.items():
+            outbox.add_documents(tx, number, name, pages)
+        outbox.post(tx, number, home.settings.destinations)
+    return issued
+
+
+def announce(patient: int, issued: Iterable[Rendered]) -> None:
+    """Log the reports, once their transaction has committed."""
+    for report in (one.report for one in issued):
+        log.info("report issued", patient=patient, kind=report.kind, time_point=report.key, revision=report.revision)
+
+
+def save_forecasts(tx: Transaction, patient: int, forecasts: Iterable[Forecast]) -> None:
+    for one in forecasts:
+        lesion = one.label, one.time_point
+        results.save_forecast(tx, patient, lesion, one.content, shadow=one.shadow, before_outcome=one.before_outcome)
+
+
+def _is_overtaken(report: Report, newcomers: Iterable[Record]) -> bool:
+    """Images of other series do not count."""
+    series = {one.header.series_uid for one in report.evidence}
+    places = {uid for one in report.evidence for uid in (one.header.study_uid, one.header.frame_uid) if uid}
+    return any(o.series_uid in series if o.is_image else places & {o.study_uid, o.frame_uid} for o in newcomers)
+
+
+def _stored(one: Rendered) -> outbox.Report:
+    report, review = one.report, one.issue.review
+    return outbox.Report(
+        kind=report.kind,
+        time_point=report.key,
+        revision=report.revision,
+        fingerprint=report.fingerprint,
+        sop_uid=one.issue.sr_uid,
+        series_uid=one.issue.sr_series_uid,
+        study=dict(report.study),
+        pins=PINS.dump_python(report.pins, mode="json"),
+        content=dict(report.content),
+        for_sending=one.for_sending,
         reviewed_by=review.reviewer if review else None,
         reviewed_at=review.at if review else None,
     )
-    return Signed(report, {"sr": archived(home, [sr])})
-
-
-def redraft(case: Case, cache: Cache, row: Record) -> tuple[Draft, Analysis] | None:
-    """A draft that would supersede an issued report and says exactly what it said; None if its inputs have changed.
-
-    The analysis gives the contours and pictures. Every number comes from the stored report.
-    """
-    latest = case.reports[row.time_point]
-    analysis = analyse(replace(case, reports={**case.reports, row.time_point: replace(latest, fingerprint="")}), cache)
-    for draft in analysis.drafts:
-        if (draft.time_point, draft.fingerprint) == (row.time_point, row.fingerprint):
-            content: dict[str, Any] = row.content
-            said = Result.from_json(content)
-            if any(one.key not in draft.scans for one in said.time_points):
-                return None
-            stored = replace(draft, time_points=said.time_points, lesions=said.lesions, treatments=said.treatments)
-            return replace(stored, remarks=content["remarks"], pins=issued_report(row).pins, study=row.study), analysis
-    return None

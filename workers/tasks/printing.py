@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from store import jobs, outbox
-from store.database import Database, Record
+from store.database import Database
 from store.home import Home
-from workers.analysis.result import Result
-from workers.reports.documents import cover_of
-from workers.reports.issue import Issue, Review
-from workers.reports.pdf_report import pdf_report
+from workers.analysis.core import analyse
+from workers.reports.adaptation import adaptation_reports
+from workers.reports.report import Issue, Review
 from workers.tasks.cases import cache_of, issued_report, snapshot
-from workers.tasks.issuing import printed, redraft
+from workers.tasks.issuing import archived, as_issued, printed_formats
 
 
 def print_due(home: Home, database: Database, job: jobs.Claim) -> None:
@@ -30,20 +29,15 @@ def print_report(home: Home, database: Database, report: int) -> bool:
         if row is None or "pdf" in row.digests:
             return row is not None
         case, before = snapshot(tx, home, row.patient).case, outbox.predecessor(tx, report)
-    found = redraft(case, cache_of(home, row.patient), row)
-    if found is None:
+    current = adaptation_reports(case, analyse(case, cache_of(home, row.patient)))
+    if not (issued := as_issued(current, row, row.content)):
         return False
-    draft, issue = replace(found[0], predecessor=issued_report(before) if before else None), _issue(row, before)
-    documents = printed(home, cover_of(draft), pdf_report(draft, found[1], issue), issue)
+    review = Review(row.reviewed_by, row.reviewed_at) if row.reviewed_by else None
+    issue = Issue(row.issued_at, row.series_uid, before.content if before else None, review, row.sop_uid)
+    issued = replace(issued, predecessor=issued_report(before) if before else None)
+    documents = archived(home, issued, issue, printed_formats(home))
     with database.transaction() as tx:
-        for format_name, pages in documents.items():
-            outbox.add_documents(tx, report, format_name, pages)
+        for name, pages in documents.items():
+            outbox.add_documents(tx, report, name, pages)
         outbox.post(tx, report, home.settings.destinations)
     return True
-
-
-def _issue(row: Record, before: Record | None) -> Issue:
-    review = Review(row.reviewed_by, row.reviewed_at) if row.reviewed_by else None
-    return Issue(
-        row.issued_at, row.sop_uid, row.series_uid, Result.from_json(before.content) if before else None, review
-    )

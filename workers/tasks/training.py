@@ -1,13 +1,11 @@
-"""One unit of a training run. Each task's package in `models` has the same three modules."""
+"""One unit of a training run."""
 
 import json
 from functools import lru_cache
-from importlib import import_module
 from pathlib import Path
-from typing import cast
 
-from models.tasks import Task
-from models.trained import Trained
+from models.settings import settings_of
+from models.training import trainer_of
 from models.units import Units
 from store import trainings
 from store.database import Database
@@ -22,9 +20,8 @@ AHEAD = 4
 
 
 @lru_cache(maxsize=1)
-def open_study(task: Task, table: Path, settings_json: str) -> Units:
-    settings = import_module(f"models.{task}.settings").Settings.model_validate_json(settings_json)
-    return cast(Units, import_module(f"models.{task}.study").Study.open(table, settings))
+def open_study(task: str, table: Path, settings_json: str) -> Units:
+    return trainer_of(task).open(table, settings_of(task).model_validate_json(settings_json))
 
 
 def run_unit(home: Home, database: Database, training: int, unit: str, lease: str) -> None:
@@ -36,8 +33,7 @@ def run_unit(home: Home, database: Database, training: int, unit: str, lease: st
     study = open_study(run.task, folder / TABLE, json.dumps(run.settings))
     if unit == OUTPUTS:
         images = [wavelet_images(home, database, study)] if run.task == "pulsar" else []
-        write_outputs = import_module(f"models.{run.task}.outputs").write_outputs
-        trained: Trained = write_outputs(study, results, folder / OUTPUTS, *images)
+        trained = trainer_of(run.task).write(study, results, folder / OUTPUTS, *images)
         (folder / UNFITTED).write_text(json.dumps(trained.unfitted))
         with database.transaction() as tx:
             trainings.save_result(tx, lease, None)

@@ -2,20 +2,19 @@
 
 from collections.abc import Mapping
 from math import nan
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Form, Request, Response, UploadFile
+from fastapi import APIRouter, Request, Response
 
 from models.bevacizumab.calculator import SCORE, inputs_of
 from models.bevacizumab.clinical import Predictor
 from models.bevacizumab.published import CAVEAT
-from service.bevacizumab import calculating, entries
-from service.web.access import Caller, Physicist, Viewer
-from service.web.bodies import Done, Json
-from service.web.pages import csv_download, page
+from service.actions import calculator as calculating
+from service.web.access import Caller, Viewer
+from service.web.bodies import Json
+from service.web.pages import page
 from service.web.sections import Section
-from service.web.tables import saved_table
-from store import assessments, bevacizumab
+from store import assessments
 from store.database import Record, Transaction
 from workers.assessments.bevacizumab import report
 from workers.assessments.bevacizumab.findings import Findings
@@ -51,27 +50,13 @@ SECTION = Section("bevacizumab", "Bevacizumab response", _section)
 def cohort(caller: Viewer) -> Json:
     """Each patient with a necrosis: the lesions' predictions and observed responses, or what they wait for."""
     with caller.audited("view", "Listed patients") as tx:
-        rows = bevacizumab.assessed_patients(tx)
+        rows = assessments.every(tx, "bevacizumab")
     return {"patients": [{"id": row.patient, "patient_id": row.patient_id, **_described(row.content)} for row in rows]}
 
 
 @router.get("/bevacizumab", include_in_schema=False)
 def cohort_page(caller: Viewer) -> Response:
     return page("bevacizumab.html", caller, **cohort(caller))
-
-
-@router.get("/api/bevacizumab/table", response_class=Response)
-def table_to_fill(caller: Physicist) -> Response:
-    """A CSV table of the patients with a necrosis, with the dates and grades that have been entered."""
-    with caller.audited("export", "Exported the bevacizumab entries") as tx:
-        return csv_download("bevacizumab-entries.csv", *entries.entered_table(tx))
-
-
-@router.post("/api/bevacizumab/import")
-def import_entries(caller: Physicist, table: UploadFile, why: Annotated[str, Form()]) -> Done:
-    """Enter a CSV or Excel table of dates and LENT/SOMA grades, or nothing if a row is wrong."""
-    with saved_table(caller, table) as path, caller.audited("change", "Imported bevacizumab entries") as tx:
-        return Done(message=str(entries.import_table(tx, path, caller.name, why)))
 
 
 @router.get("/api/bevacizumab/published")

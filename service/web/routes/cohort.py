@@ -13,9 +13,7 @@ from fastapi import APIRouter, Form, Request, Response, UploadFile
 
 from models import lesions as needs
 from models.pulsar.settings import THRESHOLD, did_not_shrink
-from models.tasks import Task
-from service import outcomes
-from service.exporting import cohort_of
+from service.actions import cohorts, outcomes
 from service.plurals import counted
 from service.web import heat
 from service.web.access import Physicist, Viewer
@@ -23,7 +21,9 @@ from service.web.bodies import Body, Decided, Done, Json
 from service.web.pages import csv_download, download, page
 from service.web.tables import saved_table
 from service.web.tallies import Awaited, Tally, in_cohort
+from service.web.tasks import TaskName
 from store import patients
+from workers.assessments import ASSESSMENTS
 
 router = APIRouter(tags=["Cohort"])
 
@@ -79,14 +79,11 @@ def cohort_page(caller: Viewer, request: Request) -> Response:
 
 
 @router.get("/api/cohort/export")
-def export(caller: Physicist, task: Task = "pulsar") -> Response:
+def export(caller: Physicist, task: TaskName = "pulsar") -> Response:
     """A zip file of a task's pseudonymised training table and its .meta.json."""
     packed = io.BytesIO()
-    with (
-        TemporaryDirectory(dir=caller.home.path) as folder,
-        caller.audited("export", f"Exported the {task} cohort") as tx,
-    ):
-        cohort_of(task).export(tx, Path(folder, f"{task}.csv"))
+    with TemporaryDirectory(dir=caller.home.path) as folder, caller.transaction() as tx:
+        cohorts.export(tx, task, Path(folder, f"{task}.csv"), caller)
         with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for path in sorted(Path(folder).iterdir()):
                 archive.write(path, path.name)
@@ -111,8 +108,8 @@ def enter_outcome(caller: Physicist, patient: int, body: NewOutcome) -> Decided:
     if (body.finding == "measured") != (body.volume_mm3 is not None):
         raise ValueError("Give a volume for a lesion that was measured, and none otherwise.")
     volume = body.finding if body.volume_mm3 is None else body.volume_mm3
-    with caller.audited("change", "Entered an outcome", patient) as tx:
-        number = outcomes.enter(tx, patients.get(tx, patient), body.lesion, volume, body.date, caller.name, body.why)
+    with caller.transaction(patient) as tx:
+        number = outcomes.enter(tx, patients.get(tx, patient), body.lesion, volume, body.date, caller, body.why)
     return Decided(message=f"The outcome of {body.lesion} is stored.", decisions=[number])
 
 
@@ -120,6 +117,23 @@ def enter_outcome(caller: Physicist, patient: int, body: NewOutcome) -> Decided:
 def import_outcomes(caller: Physicist, table: UploadFile, why: Annotated[str, Form()]) -> Done:
     """Enter a CSV or Excel table of outcomes, or nothing if a row is wrong."""
     with saved_table(caller, table) as path, caller.database.transaction() as tx:
-        count = counted(outcomes.import_table(tx, path, caller.name, why), "outcome")
-        caller.record(tx, "change", f"Imported {count}")
+        count = counted(outcomes.import_table(tx, path, caller, why), "outcome")
     return Done(message=f"{count} stored.")
+
+
+def _add_entry_routes(task: str) -> None:
+    @router.get(f"/api/{task}/table", response_class=Response)
+    def table_to_fill(caller: Physicist) -> Response:
+        """A CSV table of this assessment's patients, with the clinical data that have been entered."""
+        with caller.transaction() as tx:
+            return csv_download(f"{task}-entries.csv", *cohorts.entered_table(tx, task, caller))
+
+    @router.post(f"/api/{task}/import")
+    def import_entries(caller: Physicist, table: UploadFile, why: Annotated[str, Form()]) -> Done:
+        """Enter such a table, as CSV or Excel, or nothing if a row is wrong."""
+        with saved_table(caller, table) as path, caller.transaction() as tx:
+            return Done(message=cohorts.import_entries(tx, task, path, caller, why))
+
+
+for name in (name for name, one in ASSESSMENTS.items() if one.has("entry_table")):
+    _add_entry_routes(name)

@@ -3,14 +3,14 @@
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import Field
 
-from service import deciding
+from service.actions import deciding
 from service.web import forms
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Body, Decided, Json
 from service.web.pages import patient_page
 from service.web.picks import picks
 from store import patients
-from workers.analysis.decisions import KINDS
+from workers.assessments.decisions import KINDS
 
 router = APIRouter(tags=["Decisions"])
 
@@ -55,8 +55,8 @@ def decide_page(caller: Physicist, patient: int, request: Request, kind: str = "
 @router.post("/api/patients/{patient}/decisions")
 def decide(caller: Physicist, patient: int, body: NewDecision) -> Decided:
     """Store a decision. The reports that it bears on are superseded."""
-    if not isinstance(kind := body.decision.get("kind"), str):
+    if not isinstance(body.decision.get("kind"), str):
         raise ValueError(f"A decision needs a kind. There are: {', '.join(KINDS)}.")
-    with caller.audited("change", f"Made a {kind} decision", patient) as tx:
-        number = deciding.decide(tx, patient, body.decision, caller.name, body.why)
+    with caller.transaction(patient) as tx:
+        number = deciding.decide(tx, patient, body.decision, caller, body.why)
     return Decided(message=f"Decision {number} is stored.", decisions=[number])

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
-from service import deciding
+from service.actions import deciding
 from service.plurals import counted
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Body, Decided, Json
@@ -130,8 +130,8 @@ def resolve(caller: Physicist, patient: int, hold: str, body: Answer) -> Decided
             answers += alike.others(own, body.choice)
         decisions = []
         for row, number in answers:
-            decisions.append(deciding.decide(tx, row.patient, _chosen(row, number, body.values), caller.name, body.why))
-            caller.record(tx, "change", f"Resolved hold {row.id} by decision {decisions[-1]}", row.patient)
+            chosen, done = _chosen(row, number, body.values), f"Resolved hold {row.id}"
+            decisions.append(deciding.decide(tx, row.patient, chosen, caller, body.why, done))
     return Decided(message=f"{counted(len(decisions), 'hold')} answered.", decisions=decisions)
 
 

@@ -9,14 +9,15 @@ from fastapi import APIRouter, Form, HTTPException, Response, UploadFile
 from models.card import Card
 from models.statistics.prospective import MIN_PATIENTS_PER_OUTCOME
 from models.tasks import parse_model
-from service import registry
+from service.actions import registry
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Body, Done, Json
 from service.web.pages import download, page
 from service.web.routes import trainings
-from service.web.tasks import TASKS, summary_of
+from service.web.tasks import summary_of, training_fields
 from store.database import Record, Transaction
 from store.registry import changes, every_model
+from workers.assessments import ASSESSMENTS
 
 router = APIRouter(tags=["Models"])
 
@@ -53,7 +54,8 @@ def models(caller: Viewer) -> Json:
 
 @router.get("/models", include_in_schema=False)
 def models_page(caller: Viewer) -> Response:
-    return page("models.html", caller, tasks=TASKS, **models(caller), **trainings.runs(caller))
+    fields = {task: training_fields(task) for task in ASSESSMENTS}
+    return page("models.html", caller, tasks=ASSESSMENTS, fields=fields, **models(caller), **trainings.runs(caller))
 
 
 @router.get("/api/models/{model}")
@@ -68,7 +70,11 @@ def one_model(caller: Viewer, model: str) -> Json:
 @router.get("/models/{model}", include_in_schema=False)
 def model_page(caller: Viewer, model: str) -> Response:
     return page(
-        "model.html", caller, tasks=TASKS, fewest_patients=MIN_PATIENTS_PER_OUTCOME, model=one_model(caller, model)
+        "model.html",
+        caller,
+        tasks=ASSESSMENTS,
+        fewest_patients=MIN_PATIENTS_PER_OUTCOME,
+        model=one_model(caller, model),
     )
 
 
@@ -86,16 +92,15 @@ def add(caller: Physicist, file: UploadFile, profile: Annotated[str, Form()] = "
     """Add a model file from `deltaomics train`. Give `profile` if its table did not say which features it had."""
     model = parse_model(file.file.read().decode("utf-8-sig", errors="replace"), "The file")
     with caller.database.transaction() as tx:
-        added = registry.add(tx, registry.with_profile(model, profile or None), caller.name)
-        caller.record(tx, "change", f"Added model {added}")
+        added = registry.add(tx, registry.with_profile(model, profile or None), caller)
     return Registered(message=f"Model {added} is added.", model=added)
 
 
 @router.post("/api/models/signature")
 def add_signature(caller: Physicist) -> Registered:
     """Standardise the published PULSAR signature on the site's lesions, and run it in shadow."""
-    with caller.audited("change", "Put the published signature in shadow") as tx:
-        model = registry.add_signature(tx, caller.name)
+    with caller.transaction() as tx:
+        model = registry.add_signature(tx, caller)
     return Registered(message=f"Model {model} is in shadow.", model=model)
 
 
@@ -103,6 +108,5 @@ def add_signature(caller: Physicist) -> Registered:
 def set_state(caller: Physicist, model: str, body: NewState) -> Registered:
     """Activate a model, run it in shadow, or retire it."""
     with caller.database.transaction() as tx:
-        registry.set_state(tx, _stored(tx, model).id, body.state, caller.name)
-        caller.record(tx, "change", f"Set model {model} to {body.state}")
+        registry.set_state(tx, _stored(tx, model).id, body.state, caller)
     return Registered(message=f"Model {model} is {'in ' * (body.state == 'shadow')}{body.state}.", model=model)

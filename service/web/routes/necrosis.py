@@ -10,21 +10,21 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, HTTPException, Query, Request, Response, UploadFile
 
 from models.necrosis.variables import NECROSIS
-from service.entries import decisions_of, first_rois
-from service.necrosis import entries, trying
-from service.necrosis.label_maps import add_label_map
+from service.actions import necrosis_evidence
+from service.actions.deciding import decisions_of
+from service.actions.label_maps import add_label_map
 from service.web.access import Physicist, Viewer
-from service.web.bodies import Decided, Done, Json
+from service.web.bodies import Decided, Json
 from service.web.cases import case_of
-from service.web.pages import csv_download, page
+from service.web.pages import page
 from service.web.sections import Section
-from service.web.tables import saved_table
-from store import assessments, necrosis, patients
+from store import assessments, patients
 from store.database import Record, Transaction
-from workers.analysis.decisions import NecrosisOutcome
+from workers.assessments.entry_tables import first_rois
 from workers.assessments.necrosis import report
+from workers.assessments.necrosis.decisions import NecrosisOutcome
 from workers.assessments.necrosis.findings import Findings
-from workers.assessments.statement import Group
+from workers.reports.statement import Group
 
 router = APIRouter(tags=["Necrosis"])
 
@@ -86,9 +86,9 @@ def overlay(caller: Viewer, patient: int) -> Response:
 def risk_with(caller: Physicist, patient: int, request: Request) -> Json:
     """The risk with other evidence, given as VARIABLE=VALUE in the query. A blank is unknown. Nothing is stored."""
     with caller.audited("view", "Tried other evidence for the necrosis risk", patient) as tx:
-        row, findings = patients.get(tx, patient), trying.findings_of(tx, patient)
-        model = trying.reporting_model(tx, findings)
-    evidence = trying.evidence_with(findings, request.query_params)
+        row, findings = patients.get(tx, patient), necrosis_evidence.findings_of(tx, patient)
+        model = necrosis_evidence.reporting_model(tx, findings)
+    evidence = necrosis_evidence.evidence_with(findings, request.query_params)
     variables = [
         variable.model_dump(include={"name", "unit"})
         | {
@@ -100,7 +100,7 @@ def risk_with(caller: Physicist, patient: int, request: Request) -> Json:
         }
         for variable in map(NECROSIS.__getitem__, model.inputs)
     ]
-    tried = findings.scored(trying.score_for(model, row, evidence))
+    tried = findings.scored(necrosis_evidence.score_for(model, row, evidence))
     return {"own": _risk(findings), "tried": _risk(tried), "variables": variables}
 
 
@@ -120,10 +120,10 @@ def label_map(
     date: Annotated[datetime.date | None, Form()] = None,
 ) -> Decided:
     """Take the anatomy from a SynthSeg or FreeSurfer label map of the scan of `date`, or else the first treated one."""
-    with NamedTemporaryFile(dir=caller.home.path) as copy, caller.audited("change", "Gave a label map", patient) as tx:
+    with NamedTemporaryFile(dir=caller.home.path) as copy, caller.transaction(patient) as tx:
         copyfileobj(file.file, copy)
         copy.flush()
-        number = add_label_map(tx, caller.home.archive, patient, Path(copy.name), date, caller.name, why)
+        number = add_label_map(tx, caller.home.archive, patient, Path(copy.name), date, caller, why)
     return Decided(message="The label map is stored. Its fit to the scan is checked next.", decisions=[number])
 
 
@@ -131,10 +131,10 @@ def label_map(
 def cohort(caller: Viewer, number: PageNumber = 1) -> Json:
     """Each treated patient's risk and outcome, and how many of the network's variables are known."""
     with caller.audited("view", "Listed patients") as tx:
-        treated = necrosis.treated_ids(tx)
+        treated = assessments.assessed_ids(tx, "necrosis")
         pages = max(1, -(-len(treated) // PAGE))
         number = min(number, pages)
-        rows = necrosis.treated_patients(tx, treated[(number - 1) * PAGE : number * PAGE])
+        rows = assessments.every(tx, "necrosis", treated[(number - 1) * PAGE : number * PAGE])
     listed = []
     for row in sorted(rows, key=lambda row: -row.patient):
         findings = Findings.from_json(row.content)
@@ -163,17 +163,3 @@ def cohort(caller: Viewer, number: PageNumber = 1) -> Json:
 @router.get("/necrosis", include_in_schema=False)
 def cohort_page(caller: Viewer, number: PageNumber = 1) -> Response:
     return page("necrosis.html", caller, **cohort(caller, number))
-
-
-@router.get("/api/necrosis/table", response_class=Response)
-def table_to_fill(caller: Physicist) -> Response:
-    """A CSV table of the treated patients, with the clinical variables and outcomes that have been entered."""
-    with caller.audited("export", "Exported the necrosis entries") as tx:
-        return csv_download("necrosis-entries.csv", entries.COLUMNS, entries.entered_rows(tx))
-
-
-@router.post("/api/necrosis/import")
-def import_entries(caller: Physicist, table: UploadFile, why: Annotated[str, Form()]) -> Done:
-    """Enter a CSV or Excel table of clinical variables and outcomes, or nothing if a row is wrong."""
-    with saved_table(caller, table) as path, caller.audited("change", "Imported necrosis entries") as tx:
-        return Done(message=str(entries.import_table(tx, path, caller.name, why)))

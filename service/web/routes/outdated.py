@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from service import deciding
+from service.actions import deciding
 from service.plurals import counted
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Body, Decided, Json
@@ -33,9 +33,7 @@ def outdated_page(caller: Viewer) -> Response:
 def reissue(caller: Physicist, body: Reissue) -> Decided:
     """Reissue all of them. A new revision is sent only if the report that it replaces was."""
     with caller.database.transaction() as tx:
-        made = deciding.reissue_outdated(tx, caller.name, body.why)
-        for number, patient in made.items():
-            caller.record(tx, "change", f"Reissued an outdated report by decision {number}", patient)
+        made = deciding.reissue_outdated(tx, caller, body.why)
     return Decided(
         message=f"Reports of {counted(len({*made.values()}), 'patient')} are being reissued.", decisions=[*made]
     )

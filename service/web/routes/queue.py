@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
+from service.actions import deciding
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Body, Done, Json
 from service.web.cases import described, scope_of
@@ -75,8 +76,8 @@ def searched_page(caller: Viewer, body: Search) -> Response:
 @router.post("/api/patients/{patient}/retry")
 def retry(caller: Physicist, patient: int) -> Done:
     """Analyse a patient again. Reports already issued stand."""
-    with caller.audited("change", "Queued the analysis again", patient) as tx:
-        jobs.request(tx, patient, "report", live=True)
+    with caller.transaction(patient) as tx:
+        deciding.retry(tx, patient, caller)
         for row in listings.failed_stages(tx, patient):
             jobs.request(tx, patient, row.stage, live=True)
     return Done(message="The patient is queued.")

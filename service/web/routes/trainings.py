@@ -8,11 +8,12 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import HTMLResponse
 from pydantic import Field, ValidationError
 
-from models.tasks import Task, read_model
-from service import registry
+from models.settings import settings_of
+from models.tasks import read_model
+from service.actions import registry
 from service.web.access import Caller, Physicist, Viewer
 from service.web.bodies import Body, Done, Json
-from service.web.tasks import TASKS, summary_of
+from service.web.tasks import TaskName, summary_of
 from store import listings, trainings
 
 router = APIRouter(tags=["Models"])
@@ -21,7 +22,7 @@ _SANDBOX = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data
 
 
 class NewTraining(Body):
-    task: Task = "pulsar"
+    task: TaskName = "pulsar"
     settings: Json = Field(default_factory=dict, description="As the options of `deltaomics train`.")
     third_course: bool = Field(False, description="For pulsar: keep lesions that had a third course.")
 
@@ -70,10 +71,10 @@ def runs(caller: Viewer) -> Json:
 @router.post("/api/trainings")
 def train(caller: Physicist, body: NewTraining) -> Started:
     """Train and validate on the site's cohort, one run of a task at a time."""
-    from service import training
+    from service.actions import training
 
     try:
-        settings = TASKS[body.task].settings.model_validate(body.settings)
+        settings = settings_of(body.task).model_validate(body.settings)
     except ValidationError as error:
         fault = error.errors()[0]
         raise ValueError(f"Wrong setting {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None
@@ -82,9 +83,7 @@ def train(caller: Physicist, body: NewTraining) -> Started:
     with caller.database.transaction() as tx:
         if busy := [run.id for run in listings.trainings(tx) if (run.task, run.state) == (body.task, "running")]:
             raise HTTPException(409, f"Training run {busy[0]} is under way. Wait for it, or stop it.")
-    number = training.start(caller.home, caller.database, body.task, settings, third_course=body.third_course)
-    with caller.database.transaction() as tx:
-        caller.record(tx, "change", f"Started training run {number}")
+    number = training.start(caller.home, caller.database, body.task, settings, caller, third_course=body.third_course)
     return Started(message=f"Training run {number} has started.", training=number)
 
 
@@ -113,8 +112,7 @@ def adopt(caller: Physicist, training: int, body: Adoption) -> Adopted:
     if body.file not in (files := [one["file"] for one in _candidates(outputs)]):
         raise ValueError(f"This run has no such validated model. It has: {', '.join(files) or 'none'}.")
     with caller.database.transaction() as tx:
-        model = registry.add(tx, read_model(outputs / body.file), caller.name)
+        model = registry.add(tx, read_model(outputs / body.file), caller)
         if body.state != "added":
-            registry.set_state(tx, model, body.state, caller.name)
-        caller.record(tx, "change", f"Set model {model} to {body.state}")
+            registry.set_state(tx, model, body.state, caller)
     return Adopted(message=f"Model {model} is {'in ' * (body.state == 'shadow')}{body.state}.", model=model)

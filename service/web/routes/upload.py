@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from service.actions.importing import store_all
 from service.health import LOW_DISK_BYTES
-from service.importing import store_all
 from service.plurals import counted
 from service.web.access import Caller, Physicist
 from service.web.bodies import Done

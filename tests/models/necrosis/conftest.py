@@ -4,9 +4,9 @@ import pytest
 
 from benchmarks.necrosis_cohorts import simulate, write
 from models.necrosis.model_file import NetworkFile
-from models.necrosis.outputs import write_outputs
 from models.necrosis.settings import Settings
 from models.necrosis.study import Study
+from models.necrosis.trainer import write_outputs
 from models.units import run_units
 
 

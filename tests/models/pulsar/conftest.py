@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.pulsar_cohorts import simulate
 from models.pulsar import signature
-from models.pulsar.outputs import write_outputs
 from models.pulsar.settings import Settings
 from models.pulsar.study import Study
+from models.pulsar.trainer import write_outputs
 from models.units import run_units
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from benchmarks.pulsar_cohorts import Simulated, simulate
 from models.model_file import ModelFile
-from models.pulsar.outputs import write_outputs
 from models.pulsar.settings import Settings
 from models.pulsar.study import Study
+from models.pulsar.trainer import write_outputs
 from models.training import train
 
 SEVEN = ["mr1", "mr2", "delta_mr", "dose1", "dose2", "delta_dose", "efs"]

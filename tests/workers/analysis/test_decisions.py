@@ -24,7 +24,7 @@ from tests.workers.analysis.clinic import (
     widened,
 )
 from tests.workers.patients import Patient, codes, ref
-from workers.analysis.decisions import parse
+from workers.assessments.decisions import parse
 
 
 def series_uid(number):

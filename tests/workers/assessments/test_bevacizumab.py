@@ -18,7 +18,7 @@ from tests.workers.patients import SHARED_CACHE, Patient, ref
 from workers.analysis.case import Case
 from workers.assessments.bevacizumab.assessing import assess, unusable
 from workers.assessments.bevacizumab.findings import Findings
-from workers.assessments.statement import InUse
+from workers.assessments.interface import InUse
 from workers.features.profiles import PROFILES
 
 TREATED = flair.treated(2, (1.5, 1.5, 3), (150, 120, 90))

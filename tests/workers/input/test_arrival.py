@@ -11,7 +11,8 @@ from tests.workers.input import objects
 from tests.workers.input.objects import STUDY, changed, cube, dose, encoded, grid, images, in_syntax, plan, structures
 from tests.workers.patients import codes
 from workers.analysis.case import Case
-from workers.analysis.decisions import Recorded, parse
+from workers.analysis.decisions import Recorded
+from workers.assessments.decisions import parse
 from workers.dicom.folders import find
 from workers.offline import cases_of
 

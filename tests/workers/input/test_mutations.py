@@ -21,7 +21,7 @@ from tests.workers.input.objects import STUDY, cube, dose, grid, images, plan, s
 from tests.workers.patients import Patient, codes
 from workers.analysis.cache import Cache
 from workers.dicom.writing import item, reference
-from workers.reports.structured_report import structured_report
+from workers.reports.formats.sr.adaptation import structured_report
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.filterwarnings("error::RuntimeWarning")]
 

@@ -10,7 +10,7 @@ import pydicom
 from models.prediction import Contribution, Prediction
 from models.statistics.estimate import Estimate
 from workers.analysis.result import Result
-from workers.reports.issue import Issue
+from workers.reports.report import Issue
 
 NOW = datetime(2024, 2, 7, 12, 30, tzinfo=UTC)
 ISSUE = Issue(NOW, "2.25.11", "2.25.12")

@@ -9,11 +9,11 @@ from scipy import ndimage
 
 from tests.workers.reports.issuing import ISSUE, NAMES, NOW, complaints, named, pages, read
 from workers.dicom.header import read_header
-from workers.reports.documents import cover_of
-from workers.reports.encapsulated_pdf import encapsulated_pdf
-from workers.reports.issue import Review
-from workers.reports.pdf_report import pdf_report
-from workers.reports.secondary_capture import secondary_capture
+from workers.reports.formats.documents import cover_of
+from workers.reports.formats.pdf.__init__ import encapsulated_pdf
+from workers.reports.formats.pdf.adaptation import pdf_report
+from workers.reports.formats.sc import secondary_capture
+from workers.reports.report import Review
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,8 @@ from tests.workers.patients import Patient
 from tests.workers.reports.issuing import ISSUE, NAMES, NOW, content_of, named, pages, predicted, with_latest
 from workers.pictures.scenes import scenes_of
 from workers.reports import wording
-from workers.reports.issue import Review
-from workers.reports.pdf_report import pdf_report
+from workers.reports.formats.pdf.adaptation import pdf_report
+from workers.reports.report import Review
 
 COARSE = (2.5, 2.5, 2.5)
 
@@ -193,4 +193,4 @@ def test_rounding_never_crosses_a_line_that_matters():
 def test_a_report_from_before_an_upgrade_is_printed_with_its_pictures(draft, analysis):
     """A new algorithm version gives every region another key."""
     stored = with_latest(draft, "L1", feature_keys={"mr": "of an earlier version"})
-    assert scenes_of(analysis, stored)[draft.time_point].solids.keys() == {"L1", "L2"}
+    assert scenes_of(analysis, stored)[draft.key].solids.keys() == {"L1", "L2"}

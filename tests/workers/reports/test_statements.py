@@ -14,12 +14,13 @@ from tests.workers.reports.issuing import ISSUE, NOW, complaints, pages, read
 from workers.analysis.case import Case, IssuedReport
 from workers.analysis.core import analyse
 from workers.analysis.decisions import Recorded, Reissue
+from workers.assessments.interface import Assessed, Subject
 from workers.assessments.notices import due
-from workers.assessments.statement import Assessment, Group, Headline, Illustration, Statement, Subject, Value
 from workers.pictures.picture import Picture
 from workers.reports.content import CC, private
-from workers.reports.encapsulated_pdf import encapsulated_pdf
-from workers.reports.statements import statement_pdf, statement_sr
+from workers.reports.formats.pdf.__init__ import encapsulated_pdf
+from workers.reports.formats.sr.statement import statement_pdf, statement_sr
+from workers.reports.statement import Group, Headline, Illustration, Statement, Value
 from workers.tasks.assessing import _reviewed
 from workers.tasks.cases import PINS
 
@@ -47,7 +48,7 @@ def notices(subjects, after=None, case=CASE, waits=()):
     issued = {}
     if after:
         issued[after.key] = IssuedReport(after.fingerprint, 1, "2.25.1", "2.25.2", after.cover.study, after.pins)
-    return list(due("necrosis", case, replace(NOTHING, waits=waits), Assessment({}, subjects), issued))
+    return list(due("necrosis", case, replace(NOTHING, waits=waits), Assessed({}, subjects), issued))
 
 
 def test_the_sr_and_the_pdf_are_valid_and_say_the_same(subject, tmp_path):
@@ -100,4 +101,4 @@ def test_a_review_never_passes_old_words_off_as_those_of_new_inputs(subject):
     )
     site = SimpleNamespace(latest={subject.key: row}, taken=SimpleNamespace(case=CASE))
     for inputs, count in ((subject.inputs, 1), ("others", 0)):
-        assert len([*_reviewed("necrosis", site, Assessment({}, [replace(subject, inputs=inputs)]))]) == count
+        assert len([*_reviewed("necrosis", site, Assessed({}, [replace(subject, inputs=inputs)]))]) == count

@@ -12,8 +12,8 @@ from pydicom.sr.codedict import codes
 from service.phantom import encoding
 from tests.workers.patients import Patient
 from tests.workers.reports.issuing import NAMES, NOW, complaints, content_of, named, predicted, read, with_latest
-from workers.reports.issue import Review
-from workers.reports.structured_report import structured_report
+from workers.reports.formats.sr.adaptation import structured_report
+from workers.reports.report import Review
 
 
 def dumped(document, folder):

@@ -3,7 +3,7 @@ import sys
 
 _TWELVE_DOCUMENTS = """
 import sys, pathlib, psutil
-from workers.reports.pages.typesetting import typeset
+from workers.reports.formats.pdf.typesetting import typeset
 for number in range(12):
     typeset({"rows": [[number, row] for row in range(100_000)]}, pathlib.Path(sys.argv[1]))
     print(psutil.Process().memory_info().rss >> 20)

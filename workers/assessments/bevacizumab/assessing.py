@@ -17,17 +17,19 @@ from workers.analysis.cache import Cache, fingerprint
 from workers.analysis.case import Case
 from workers.analysis.core import Analysis
 from workers.analysis.decisions import BevacizumabCourse, SetOutcome
-from workers.analysis.drafts import filed_under
-from workers.analysis.predicting import CONTOURS, Predictor
 from workers.assessments.bevacizumab.findings import Findings, Necrosis
 from workers.assessments.bevacizumab.lesions import find
 from workers.assessments.bevacizumab.report import illustrations, statement
-from workers.assessments.statement import Assessment, Forecast, InUse, Subject
+from workers.assessments.interface import Assessed, Forecast, InUse, Subject
+from workers.assessments.pulsar.assessing import CONTOURS, Predictor
 from workers.features.extraction import feature_names
 from workers.features.profiles import PROFILES
+from workers.reports.adaptation import filed_under
 
 _FEATURES = {FLAIR + name.lower(): name for name in feature_names(PROFILES["standard"].flair)}
 _SEED = 1
+
+MODEL = ModelFile
 
 
 def unusable(model: ModelFile) -> str | None:
@@ -44,7 +46,7 @@ def unusable(model: ModelFile) -> str | None:
     return None
 
 
-def assess(case: Case, analysis: Analysis, models: InUse[ModelFile], cache: Cache) -> Assessment | None:
+def assess(case: Case, analysis: Analysis, models: InUse[ModelFile], cache: Cache) -> Assessed | None:
     """None for a patient with neither a necrosis nor its diagnosis."""
     findings = find(case, analysis, cache)
     has_necrosis = any(lesion.kind == "necrosis" for lesion in analysis.result.lesions)
@@ -63,7 +65,7 @@ def assess(case: Case, analysis: Analysis, models: InUse[ModelFile], cache: Cach
     latest = max((one.baseline.date for one in lesions), default=None)
     together = [one.probability for one in lesions if one.baseline.date == latest]
     findings = findings.model_copy(update={"lesions": tuple(lesions), "agreement": agreement(together)})
-    return Assessment(findings.model_dump(mode="json"), list(_subjects(case, analysis, findings, models)), forecasts)
+    return Assessed(findings.model_dump(mode="json"), list(_subjects(case, analysis, findings, models)), forecasts)
 
 
 class _Scorer:

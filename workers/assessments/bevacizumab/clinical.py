@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from workers.analysis.decisions import BevacizumabCourse, BevacizumabCovariate, Decisions, Event
+from workers.analysis.decisions import BevacizumabCourse, Decisions, Event
+from workers.assessments.bevacizumab.decisions import BevacizumabCovariate
 from workers.assessments.bevacizumab.findings import Course
 
 

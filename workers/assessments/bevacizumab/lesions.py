@@ -10,11 +10,11 @@ from workers.analysis.cache import Cache
 from workers.analysis.case import Case
 from workers.analysis.core import Analysis
 from workers.analysis.decisions import REGIONS, Decisions, SetOutcome
-from workers.analysis.model_inputs import sequence_of
 from workers.analysis.result import Lesion, Observation
 from workers.analysis.visits.laterality import midline_mm, side_of
 from workers.assessments.bevacizumab.clinical import course_of, covariates_of
 from workers.assessments.bevacizumab.findings import Course, Findings, Measured, Necrosis, OtherRegion
+from workers.assessments.pulsar.model_inputs import sequence_of
 from workers.reports.wording import count, day
 
 USUAL_DAYS_TO_RESPONSE = 14

@@ -14,12 +14,12 @@ from models.report.frame import rounded
 from workers.analysis.cache import fingerprint
 from workers.analysis.core import Analysis
 from workers.assessments.bevacizumab.findings import Findings, Measured, Necrosis
-from workers.assessments.statement import Group, Headline, Illustration, Statement, Value
 from workers.pictures.scenes import scenes_of
 from workers.pictures.slices import Overlays, slice_of
 from workers.pictures.views import PLANES, head_view, lesion_views
 from workers.reports import wording
 from workers.reports.content import AUC, MM3, P_HIGH, P_LOW, PROBABILITY, UNITLESS, VOLUME, Code, private
+from workers.reports.statement import Group, Headline, Illustration, Statement, Value
 
 TITLE = "Bevacizumab response prediction"
 METHOD = (

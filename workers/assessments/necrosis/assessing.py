@@ -13,17 +13,19 @@ from store.identity import is_phantom_issuer
 from workers.analysis.cache import Cache, fingerprint
 from workers.analysis.case import Case, Run
 from workers.analysis.core import Analysis
-from workers.analysis.decisions import NecrosisOutcome, UseLabelMap
-from workers.analysis.drafts import filed_under
 from workers.anatomy.measuring import measure_factors
+from workers.assessments.interface import Assessed, Forecast, InUse, Subject
 from workers.assessments.necrosis.clinical import clinical_variables, outcome_of
+from workers.assessments.necrosis.decisions import NecrosisOutcome, UseLabelMap
 from workers.assessments.necrosis.exposure import Exposure, exposure_of
 from workers.assessments.necrosis.findings import ISODOSES, Findings, Isodoses
 from workers.assessments.necrosis.report import illustrations, statement
-from workers.assessments.statement import Assessment, Forecast, InUse, Subject
+from workers.reports.adaptation import filed_under
 
 CONVENTIONAL_FRACTIONS = 15
 """No radiosurgery has this many."""
+
+MODEL = NetworkFile
 
 
 def unusable(model: NetworkFile) -> str | None:
@@ -36,7 +38,7 @@ def unusable(model: NetworkFile) -> str | None:
     return None
 
 
-def assess(case: Case, analysis: Analysis, models: InUse[NetworkFile], cache: Cache) -> Assessment | None:
+def assess(case: Case, analysis: Analysis, models: InUse[NetworkFile], cache: Cache) -> Assessed | None:
     """None for a patient with no dose."""
     run, rules = Run(case, cache), case.rules.necrosis
     is_phantom = is_phantom_issuer(case.issuer)
@@ -76,18 +78,18 @@ def assess(case: Case, analysis: Analysis, models: InUse[NetworkFile], cache: Ca
         for id_, verdict in verdicts.items()
     ]
     if reporting is None:
-        return Assessment(findings.to_json(), (), forecasts)
+        return Assessed(findings.to_json(), (), forecasts)
 
     findings = findings.scored(verdicts[reporting.id])
     # A report waits for a dose that is on its way, rather than be withheld now and superseded in a minute.
     if analysis.waits or (reporting.card.synthetic and not is_phantom):
-        return Assessment(findings.to_json(), (), forecasts)
+        return Assessed(findings.to_json(), (), forecasts)
     if entered and entered.first_seen:  # a report is of the risk before the outcome, whatever that turned out to be
         blind = replace(
             case, decisions=[one for one in case.decisions if not isinstance(one.decision, NecrosisOutcome)]
         )
         unaware = assess(blind, analysis, models, cache)
-        return Assessment(findings.to_json(), unaware.subjects if unaware else (), forecasts)
+        return Assessed(findings.to_json(), unaware.subjects if unaware else (), forecasts)
     subject = Subject(
         key=first.key,
         inputs=_inputs(findings, exposure, maps),
@@ -97,7 +99,7 @@ def assess(case: Case, analysis: Analysis, models: InUse[NetworkFile], cache: Ca
         statement=statement(findings, reporting, {one.label: one.tracking_uid for one in analysis.result.lesions}),
         illustrations=lambda: illustrations(findings),
     )
-    return Assessment(findings.to_json(), [subject], forecasts)
+    return Assessed(findings.to_json(), [subject], forecasts)
 
 
 def score(model: NetworkFile, row: Mapping[str, object], *, is_phantom: bool) -> Risk | Withheld:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from models.necrosis.cohort import MIN_FOLLOW_UP_MONTHS
-from workers.analysis.decisions import Decisions, NecrosisOutcome, NecrosisVariables
+from workers.analysis.decisions import Decisions
+from workers.assessments.necrosis.decisions import NecrosisOutcome, NecrosisVariables
 from workers.assessments.necrosis.findings import Entry, Outcome
 
 if TYPE_CHECKING:  # the commands read these too, and must start quickly

@@ -8,9 +8,9 @@ from models.necrosis.variables import NECROSIS
 from workers.anatomy.factors import Factor
 from workers.assessments.necrosis.clinical import VARIABLES
 from workers.assessments.necrosis.findings import ISODOSES, Findings, Outcome
-from workers.assessments.statement import Group, Headline, Illustration, Statement, Value
 from workers.reports import wording
 from workers.reports.content import AUC, CC, GY, P_HIGH, P_LOW, PERCENT, PROBABILITY, UNITLESS, Code, private
+from workers.reports.statement import Group, Headline, Illustration, Statement, Value
 
 TITLE = "Brain necrosis risk report"
 

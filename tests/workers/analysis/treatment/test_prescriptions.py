@@ -7,7 +7,7 @@ from service.phantom.dialects import BRAINLAB, HALCYON, MONACO
 from tests.support.exports import History, Plan
 from tests.workers.analysis.clinic import A, column, contoured, dosed, drawn, planned, treated, widened
 from tests.workers.patients import codes, ref
-from workers.analysis.decisions import parse
+from workers.assessments.decisions import parse
 from workers.dicom.dataset import open_dataset
 from workers.dicom.label import PLAN_CLASSES
 from workers.dicom.plans import read_plan

@@ -14,7 +14,7 @@ from tests.workers.analysis.clinic import column
 from tests.workers.analysis.treatment.body import body_course
 from tests.workers.patients import SHARED_CACHE, codes
 from workers.analysis.case import Case
-from workers.analysis.predicting import Models, with_predictions
+from workers.assessments.pulsar.assessing import Models, with_predictions
 
 each_vendor = pytest.mark.parametrize("dialect", VENDORS, ids=lambda dialect: dialect.name)
 

@@ -20,9 +20,9 @@ from tests.workers.assessments.necrosis.cases import CTV, VISIT, course, fractio
 from tests.workers.patients import Patient, codes, ref
 from workers.analysis.case import Case
 from workers.anatomy import estimate
+from workers.assessments.interface import InUse
 from workers.assessments.necrosis.assessing import assess, unusable
 from workers.assessments.necrosis.findings import Findings
-from workers.assessments.statement import InUse
 
 MODEL = white_matter_model()
 LESION = Lesion("GTV1", (20, -20, 10), (8, 8, 8))

@@ -1,0 +1,96 @@
+"""An assessment's tables at a site: its cohort for training, and the clinical data that people enter."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from models.tables import write_csv
+from service.actions.actor import Actor
+from service.plurals import counted
+from store import assessments, patients, registry, results
+from store.database import Record, Transaction
+from workers.assessments import ASSESSMENTS
+from workers.assessments.interface import CohortTable
+
+if TYPE_CHECKING:
+    from workers.analysis.decisions import Decisions
+
+
+@dataclass(frozen=True)
+class StoredSite:
+    """The assessments' `Site`, within one transaction. Decisions are the actor's, for the reason `why`."""
+
+    tx: Transaction
+    actor: Actor = Actor("")  # noqa: RUF009
+    why: str = ""
+
+    def results(self) -> Sequence[Record]:
+        return results.latest_results(self.tx)
+
+    def assessed(self, name: str) -> Sequence[Record]:
+        return assessments.every(self.tx, name)
+
+    def feature_sets(self, patient: int, keys: Collection[str], *, perturbed: bool = False) -> Sequence[Record]:
+        return results.feature_sets_of(self.tx, patient, keys, perturbed=perturbed)
+
+    def forecasts(self, model_id: str) -> Sequence[Record]:
+        return registry.forecasts(self.tx, model_id)
+
+    def scored_lesions(self, model_id: str) -> Sequence[Record]:
+        return registry.scored_forecasts(self.tx, model_id)
+
+    def patient_named(self, cell: str) -> int:
+        patient_id, _, issuer = cell.partition("^")
+        if not patient_id:
+            raise ValueError("this is blank. Every row needs it.")
+        return int(patients.named(self.tx, patient_id, issuer or None).id)
+
+    def result(self, patient: int) -> Mapping[str, Any]:
+        return patients.get(self.tx, patient).result or {}
+
+    def decisions(self, patient: int) -> "Decisions":
+        from service.actions.deciding import decisions_of  # listing the models needs no decisions
+
+        return decisions_of(self.tx, patient)
+
+    def decide(self, patient: int, fields: Mapping[str, Any]) -> int:
+        from service.actions.deciding import decide
+
+        return decide(self.tx, patient, fields, self.actor, self.why)
+
+
+def write_cohort(tx: Transaction, task: str, path: Path, **options: Any) -> CohortTable:
+    """The meta file says whether the table is synthetic, so the table never exists without it.
+
+    Rows go in order of the patients' names: that of the IDs would tell whom a pseudonym stands for.
+    """
+    table: CohortTable = ASSESSMENTS[task].load("cohort").cohort_rows(StoredSite(tx), **options)
+    meta = {**table.meta, "synthetic": table.synthetic, "exclusions": dict(sorted(table.exclusions.items()))}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_suffix(".meta.json").write_text(json.dumps(meta, indent=1))
+    with path.open("w", newline="", encoding="utf-8") as file:
+        write_csv(file, table.columns, sorted(table.rows, key=lambda row: str(row[0])))
+    return table
+
+
+def export(tx: Transaction, task: str, path: Path, actor: Actor, **options: Any) -> CohortTable:
+    """Write a cohort's table for someone to take away."""
+    actor.record(tx, "export", f"Exported the {task} cohort{' with patient IDs' * options.get('identified', False)}")
+    return write_cohort(tx, task, path, **options)
+
+
+def entered_table(tx: Transaction, task: str, actor: Actor) -> tuple[Sequence[str], Iterable[Sequence[object]]]:
+    """The columns and rows of the table to fill in, with what has been entered."""
+    actor.record(tx, "export", f"Exported the {task} entries")
+    columns, rows = ASSESSMENTS[task].load("entry_table").entered_table(StoredSite(tx))
+    return columns, rows
+
+
+def import_entries(tx: Transaction, task: str, path: Path, actor: Actor, why: str) -> str:
+    """Enter such a table, or nothing if a row is wrong. Returns a sentence on what was stored."""
+    done = ASSESSMENTS[task].load("entry_table").import_table(StoredSite(tx, actor, why), path)
+    actor.record(tx, "change", f"Imported {task} entries")
+    unused = f" Columns not used: {', '.join(done.unused)}." if done.unused else ""
+    return f"{counted(done.rows, 'row')} read, and {counted(done.decisions, 'decision')} stored.{unused}"

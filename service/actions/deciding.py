@@ -1,0 +1,93 @@
+"""Checking a decision against the patient that it is for, and recording it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from service.actions.actor import Actor
+from store import jobs, patients, upgrades
+from store.database import Transaction
+from workers.analysis.decisions import Decision, Decisions, MoveStudy, Recorded, Withdraw
+from workers.assessments.decisions import parse
+from workers.subjects import impossibility, unknown_name
+
+LONGEST_TEXT = 2000
+
+
+def decisions_of(tx: Transaction, patient: int) -> Decisions:
+    """A patient's decisions that are in force."""
+    rows = patients.decisions_of(tx, patient)
+    return Decisions(Recorded(row.id, parse(row.decision), row.who, row.why) for row in rows)
+
+
+def decide(tx: Transaction, patient: int, fields: Mapping[str, Any], actor: Actor, why: str, done: str = "") -> int:
+    """Returns the decision's number. Raises ValueError, with nothing stored, for one that could have no effect.
+
+    `done` is what the audit trail says that the decision did.
+    """
+    who = actor.name
+    if not (who.strip() and why.strip()) or max(len(who), len(why)) > LONGEST_TEXT:
+        raise ValueError(f"A decision needs who made it and why, each in at most {LONGEST_TEXT} characters.")
+    decision = parse(fields)
+    _check_names(tx, patient, decision)
+    stored = decision.model_dump(mode="json")
+    if isinstance(decision, MoveStudy):
+        target = patients.move_study(tx, patient, decision.study, decision.to_patient, decision.to_issuer)
+        patients.record_decision(tx, target, stored, who, why)
+    number = patients.record_decision(tx, patient, stored, who, why)
+    actor.record(tx, "change", f"{done} by decision {number}" if done else f"Made a {decision.kind} decision", patient)
+    return number
+
+
+def resolve(
+    tx: Transaction, hold_id: str, number: int, fields: Mapping[str, Any], actor: Actor, why: str
+) -> tuple[int, int]:
+    """Make one of a hold's choices, counted from 1. Returns the patient and the decision's number."""
+    found = patients.with_hold(tx, hold_id)
+    if len(found) != 1:
+        raise ValueError(
+            f"There is no open hold {hold_id}." if not found else "Several patients have this hold. Use decide."
+        )
+    choices = next(hold["choices"] for hold in found[0].result["holds"] if hold["id"] == hold_id)
+    if not 1 <= number <= len(choices):
+        raise ValueError(f"Hold {hold_id} has the choices 1 to {len(choices)}.")
+    chosen = {**choices[number - 1]["decision"], **fields}
+    if blanks := [name for name, value in chosen.items() if value is None]:
+        raise ValueError(f"This choice needs a value: add {blanks[0]}=VALUE.")
+    return found[0].id, decide(tx, found[0].id, chosen, actor, why, f"Resolved hold {hold_id}")
+
+
+def reissue_outdated(tx: Transaction, actor: Actor, why: str) -> dict[int, int]:
+    """Reissue each report that today's rules would change. Returns the patient of each decision, by its number."""
+    wanted = dict.fromkeys((row.patient, row.series_uid) for row in upgrades.outdated(tx))
+    fields, done = {"kind": "reissue", "send": False}, "Reissued an outdated report"
+    return {decide(tx, patient, fields | {"series": uid}, actor, why, done): patient for patient, uid in wanted}
+
+
+def retry(tx: Transaction, patient: int, actor: Actor) -> None:
+    """Queue a patient's analysis again."""
+    jobs.request(tx, patient, "report", live=True)
+    actor.record(tx, "change", "Queued the analysis again", patient)
+
+
+def _check_names(tx: Transaction, patient: int, decision: Decision) -> None:
+    if isinstance(decision, Withdraw):
+        earlier = {row.id: row.decision["kind"] for row in patients.decisions_of(tx, patient)}
+        if decision.decision not in earlier:
+            raise ValueError(f"This patient has no decision {decision.decision}.")
+        if earlier[decision.decision] == "move_study":
+            raise ValueError("A move is undone by moving the study back.")
+    objects, result = patients.objects_of(tx, patient), patients.get(tx, patient).result or {}
+    rois = _rois(result, patients.decisions_of(tx, patient))
+    if name := unknown_name(decision, objects, {one.digest for one in objects}, rois):
+        raise ValueError(f"This patient has no {name}. See `deltaomics show`.")
+    if reason := impossibility(decision, result):
+        raise ValueError(reason)
+
+
+def _rois(result: Mapping[str, Any], decisions: list[Any]) -> set[str]:
+    offered = [choice["decision"] for hold in result.get("holds", ()) for choice in hold["choices"]]
+    return {
+        *(roi for lesion in result.get("lesions", ()) for o in lesion["observations"] for roi in o["rois"]),
+        *(roi["roi"] for time_point in result.get("time_points", ()) for roi in time_point["left_out"]),
+        *(fields["roi"] for fields in [*offered, *(row.decision for row in decisions)] if fields.get("roi")),
+    }

@@ -1,0 +1,89 @@
+"""The rules of the site's model registry."""
+
+from typing import cast
+
+from models.statistics.prospective import ProspectiveScore
+from models.tasks import Model, parse_model
+from service.actions.actor import Actor
+from service.actions.cohorts import StoredSite
+from store import registry
+from store.database import Record, Transaction
+from workers.assessments import ASSESSMENTS
+from workers.features.profiles import PROFILES
+
+_NO_PROFILE = "The model does not say which feature profile its table had. Name it with --profile."
+
+
+def model_of(row: Record) -> Model:
+    return parse_model(row.file, f"Model {row.id}")
+
+
+def with_profile(model: Model, profile: str | None) -> Model:
+    """A model from a table that said nothing of its features, with the profile that the user vouches for."""
+    if profile is None or profile == model.card.profile:
+        return model
+    if profile not in PROFILES:
+        raise ValueError(f"There is no profile {profile}. There are: {', '.join(PROFILES)}.")
+    if model.card.profile:
+        raise ValueError(f"The model was trained on the {model.card.profile} profile, not on {profile}.")
+    card = model.card.model_copy(update={"profile": profile, "profile_hash": PROFILES[profile].hash})
+    return model.model_copy(update={"card": card})
+
+
+def unusable(model: Model) -> str | None:
+    """Why this site cannot run a model, if so."""
+    assessment = ASSESSMENTS.get(model.card.task)
+    if not (assessment and isinstance(model, assessment.load("assessing").MODEL)):
+        return f"This model is for study only. A site runs those of `train` {', '.join(ASSESSMENTS)}."
+    if _lacks_profile(model) and any("__" in column for column in model.inputs):
+        return _NO_PROFILE
+    return cast(str | None, assessment.load("assessing").unusable(model))
+
+
+def _lacks_profile(model: Model) -> bool:
+    assessment = ASSESSMENTS.get(model.card.task)
+    return bool(assessment and "profile" in assessment.options) and model.card.profile is None
+
+
+def require_reportable(model: Model) -> None:
+    if not model.card.released:
+        raise ValueError("This model did not pass the release gate, so it cannot reach a report. It can run in shadow.")
+    if reason := unusable(model):
+        raise ValueError(reason)
+
+
+def add(tx: Transaction, model: Model, actor: Actor) -> str:
+    if _lacks_profile(model):
+        raise ValueError(_NO_PROFILE)
+    if reason := unusable(model):
+        raise ValueError(reason)
+    registry.add(tx, model.id, model.card.task, model.to_bytes().decode(), actor.name)
+    actor.record(tx, "change", f"Added model {model.id}")
+    return model.id
+
+
+def set_state(tx: Transaction, prefix: str, state: registry.State, actor: Actor) -> str:
+    row = registry.named(tx, prefix)
+    if state == "active":
+        require_reportable(model_of(row))
+    registry.set_state(tx, row.id, state, actor.name)
+    actor.record(tx, "change", f"Set model {row.id} to {state}")
+    return str(row.id)
+
+
+def add_signature(tx: Transaction, actor: Actor) -> str:
+    """The published signature, standardised on the site's lesions, running in shadow."""
+    from models.pulsar.signature import INPUTS, freeze_signature
+    from workers.assessments.pulsar import cohort as pulsar
+
+    site = StoredSite(tx)
+    cohort = pulsar.cohort_among(site.results(), need_outcome=False)
+    rows = [{name: row.get(name) for name in ("patient_id", *INPUTS)} for row in pulsar.rows(site, cohort, "paper")]
+    names = [str(row["patient_id"]) for row in rows]
+    model = freeze_signature(rows, names, paper_profile_hash=PROFILES["paper"].hash, synthetic=cohort.synthetic)
+    return set_state(tx, add(tx, model, actor), "shadow", actor)
+
+
+def prospective(tx: Transaction, row: Record) -> ProspectiveScore:
+    """How a model has done on lesions that it scored before their outcome was known."""
+    return cast(ProspectiveScore, ASSESSMENTS[row.task].load("cohort").prospective(StoredSite(tx), model_of(row)))

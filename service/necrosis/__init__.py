@@ -1,1 +1,0 @@
-"""The site's side of the necrosis risk: what people enter, and the cohort."""

@@ -1,1 +1,0 @@
-"""The site's side of the PULSAR models."""

@@ -1,0 +1,66 @@
+"""The site's bevacizumab cohort, as the table that `train` reads."""
+
+from collections import Counter
+
+from models.bevacizumab.columns import ACQUISITION, DATE, FLAIR, GRADE, REQUIRED, RESPONSE, SEQUENCE, VOLUME
+from models.model_file import ModelFile
+from models.statistics.prospective import ProspectiveScore
+from workers.assessments.cohorts import name_of, real_or_phantoms, scored_by
+from workers.assessments.interface import CohortTable, Row, Site
+from workers.features.names import feature_names
+from workers.features.profiles import PROFILES
+
+
+def cohort_rows(site: Site, *, identified: bool = False, profile: str = "standard") -> CohortTable:
+    from workers.assessments.bevacizumab.findings import Findings  # not needed to list the models
+
+    patients, synthetic = real_or_phantoms(site.assessed("bevacizumab"))
+    exclusions: Counter[str] = Counter()
+    rows: list[dict[str, object]] = []
+    covariates: set[str] = set()
+    for patient in patients:
+        findings = Findings.model_validate(patient.content)
+        stored = site.feature_sets(patient.patient, [lesion.feature_key for lesion in findings.lesions])
+        features = {one.key: one for one in stored if one.profile == profile}
+        for lesion in findings.lesions:
+            own, first_dose = features.get(lesion.feature_key), lesion.course.first_dose
+            reason = "new input not assessed yet" if patient.is_due else lesion.excluded or _unfit(own)
+            if reason or own is None or first_dose is None:
+                exclusions[str(reason)] += 1
+                continue
+            covariates |= findings.covariates.keys()
+            rows.append(
+                {
+                    **findings.covariates,
+                    **lesion.columns,
+                    **{FLAIR + name: value for name, value in zip(own.names, own.vals, strict=True)},
+                    "patient_id": name_of(patient, identified),
+                    "lesion_id": lesion.label,
+                    RESPONSE: int(bool(lesion.response)),
+                    # The month is enough to split the cohort by, and the day would help to tell who a patient is.
+                    DATE: first_dose if identified else first_dose.replace(day=1),
+                }
+            )
+    columns = [*REQUIRED, VOLUME, GRADE, *sorted(covariates), DATE, SEQUENCE, *ACQUISITION]
+    columns += [FLAIR + name for name in feature_names(PROFILES[profile].flair)]
+    meta = {"profile": profile, "profile_hash": PROFILES[profile].hash}
+    return CohortTable(columns, [[*map(row.get, columns)] for row in rows], synthetic, exclusions, meta)
+
+
+def _unfit(features: Row | None) -> str | None:
+    if features is None:
+        return "features not extracted yet"
+    if features.profile_hash != PROFILES[features.profile].hash:
+        return "features of an older profile"
+    return "features not measurable" if features.absent else None
+
+
+def prospective(site: Site, model: ModelFile) -> ProspectiveScore:
+    """How a model has done, by its last word on each lesion before the response was known."""
+    last = {(one.patient, one.label, one.time_point): one.content for one in site.forecasts(model.id)}
+    scored = []
+    for patient in site.assessed("bevacizumab"):
+        for lesion in (one for one in patient.content["lesions"] if not one["excluded"]):
+            said = last.get((patient.patient, lesion["label"], lesion["baseline"]["time_point"]), {})
+            scored += [(patient, said["probability"], lesion["response"])] if "probability" in said else []
+    return scored_by(model.card, scored)

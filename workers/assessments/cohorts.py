@@ -1,0 +1,41 @@
+"""What the assessments' cohorts share: who is in one, how a patient is named, and how a model has done."""
+
+from collections.abc import Iterable, Sequence
+
+from models.card import Card
+from models.statistics.prospective import ProspectiveScore, prospective_score
+from store.identity import folded, is_phantom_issuer
+from workers.assessments.interface import Row
+
+
+def real_or_phantoms(patients: Sequence[Row]) -> tuple[Sequence[Row], bool]:
+    """Phantoms make up a cohort only at a site that has no other patients. Also returns whether they do."""
+    real = scorable(patients, synthetic=False)
+    return real or patients, bool(patients) and not real
+
+
+def scorable(rows: Sequence[Row], *, synthetic: bool) -> list[Row]:
+    """Phantoms count towards the record of a synthetic model only."""
+    return [row for row in rows if synthetic or not is_phantom_issuer(row.issuer)]
+
+
+def name_of(patient: Row, identified: bool) -> str:
+    return "^".join(filter(None, (patient.patient_id, patient.issuer))) if identified else str(patient.pseudonym)
+
+
+def trained_on(names: Iterable[str], patients: Iterable[Row]) -> set[str]:
+    """The pseudonyms of the patients whom a training table names, by pseudonym or by ID with or without the issuer."""
+
+    def key(name: str) -> str:
+        return folded(name).partition("^")[0].lstrip("0")  # a spreadsheet drops leading zeros
+
+    known = set(map(key, names))
+    return {one.pseudonym for one in patients if {key(one.pseudonym), key(one.patient_id)} & known}
+
+
+def scored_by(card: Card, scored: Iterable[tuple[Row, float, bool]], *, probabilities: bool = True) -> ProspectiveScore:
+    """How a model has done. Each of `scored` is a patient, what the model said beforehand, and whether it happened."""
+    own = [one for one in scored if scorable([one[0]], synthetic=card.synthetic)]
+    patients, said, events = [one[0] for one in own], [one[1] for one in own], [one[2] for one in own]
+    pseudonyms, seen = [one.pseudonym for one in patients], trained_on(card.training_patients, patients)
+    return prospective_score(said, events, pseudonyms, seen, probabilities=probabilities)

@@ -1,0 +1,196 @@
+"""The adaptation report: each lesion's volume, dose and prediction at one scan and at all earlier ones."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import partial
+from typing import Self
+
+from workers.analysis.cache import ALGORITHM_VERSION, fingerprint
+from workers.analysis.case import Case, IssuedReport
+from workers.analysis.core import Analysis, Timeline
+from workers.analysis.decisions import Decision, Decisions, Event, MoveStudy, Reissue, SetOutcome, SetTreatments
+from workers.analysis.holds import Code
+from workers.analysis.result import FORMAT, Lesion, Result, TimePoint, Treatment
+from workers.analysis.stages import Stage
+from workers.analysis.story import Story, earlier_pending
+from workers.analysis.treatment.entries import Entry
+from workers.analysis.treatment.record import in_sum_at
+from workers.dicom.series import Stack
+from workers.imaging.shape import Solid
+from workers.reports.changes import differences
+from workers.reports.due import Current, Reportable
+from workers.reports.report import WITHDRAWN, Content, Report
+
+_WITHDRAWAL = (
+    "The earlier report on this scan is withdrawn: the scan or its contours have left this patient's analysis."
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Draft(Report):
+    """With no time points, it only withdraws its predecessor. `analysis` gives the pixels and doses of its pictures."""
+
+    kind: str = "adaptation"
+    first_series_number: int = 9000
+    analysis: Analysis
+    time_points: Sequence[TimePoint] = ()
+    lesions: Sequence[Lesion] = ()
+    treatments: Sequence[Treatment] = ()
+    remarks: Sequence[str] = ()
+    scans: Mapping[str, Stack] = field(default_factory=dict)
+    solids: Mapping[tuple[str, str], Solid] = field(default_factory=dict)
+    """By lesion label and time point."""
+
+    @property
+    def title(self) -> str:
+        if not self.time_points:
+            return "Report withdrawn"
+        return "Necrosis and oedema volumes" if self.time_points[-1].regions else "Lesion response report"
+
+    @property
+    def result(self) -> Result:
+        """The part of the patient's result that it reports."""
+        whose = self.analysis.result.patient_id, self.analysis.result.issuer
+        return Result(*whose, (), tuple(self.time_points), tuple(self.lesions), tuple(self.treatments))
+
+    @property
+    def content(self) -> Content:
+        return {**self.result.to_json(), "format": FORMAT, "remarks": list(self.remarks)}
+
+    def saying(self, content: Content) -> Self | None:
+        said = Result.from_json(content)
+        if any(one.key not in self.scans for one in said.time_points):
+            return None
+        stored = replace(self, time_points=said.time_points, lesions=said.lesions, treatments=said.treatments)
+        return replace(stored, remarks=content["remarks"])
+
+    def differences(self, previous: Content) -> list[str]:
+        studies = self.predecessor.study if self.predecessor else self.study, self.study
+        return differences(Result.from_json(previous), self.result, *studies)
+
+    def changes(self, previous: Content | None) -> list[str]:
+        """The differences as the report lists them."""
+        same = ["No volume, change, main dose figure or prediction differs."]
+        return (self.differences(previous) or same) if previous else []
+
+    def series_to_reissue(self, content: Content) -> str:
+        return self.time_points[-1].series_uid if self.time_points else str(content["time_points"][-1]["series_uid"])
+
+
+def adaptation_reports(case: Case, analysis: Analysis) -> Current[Draft]:
+    """A report on each analysed scan, unless an earlier visit is still arriving."""
+    pending = [one.key for timeline in analysis.timelines for one in timeline.pending]
+    present = {*pending, *(one.key for one in analysis.result.time_points)}
+
+    def withdrawal(key: str, issued: IssuedReport) -> Draft | None:
+        if key in present or None in pending:  # contours that are not yet tied to a scan may be those of this one
+            return None
+        return Draft(
+            key=key,
+            pins=issued.pins,
+            study=issued.study,
+            fingerprint=WITHDRAWN,
+            analysis=analysis,
+            remarks=[_WITHDRAWAL],
+        )
+
+    return Current(dict(pair for one in analysis.timelines for pair in _reportable(case, analysis, one)), withdrawal)
+
+
+def _reportable(case: Case, analysis: Analysis, timeline: Timeline) -> Iterator[tuple[str, Reportable[Draft]]]:
+    stages, pending, story, all_holds = timeline.stages, timeline.pending, timeline.story, analysis.result.holds
+    record, recorded = dict(zip(analysis.entries, analysis.result.treatments, strict=True)), Decisions(case.decisions)
+    inputs: list[object] = []
+    on_hold: list[str] = []
+
+    def write(count: int, own: str, awaits_dose: bool, listed: Sequence[Entry], remarks: Sequence[str]) -> Draft:
+        so_far, stage, (lesions, solids) = stages[:count], stages[count - 1], story.until(count)
+        return Draft(
+            key=stage.visit.key,
+            fingerprint=own,
+            pins=replace(stage.visit.exam.pins, awaits_dose=awaits_dose, algorithm=ALGORITHM_VERSION),
+            study=filed_under(case, stage, stages),
+            evidence=[instance for one in so_far for instance in one.inputs],
+            own_inputs=stage.inputs,
+            analysis=analysis,
+            time_points=[one.time_point for one in so_far],
+            lesions=lesions,
+            treatments=[record[entry] for entry in listed],
+            remarks=remarks,
+            scans={one.visit.key: one.visit.scan for one in so_far},
+            solids=solids,
+        )
+
+    for count, stage in enumerate(stages, 1):
+        visit = stage.visit
+        holds = [hold for hold in all_holds if hold.time_point == visit.key and hold.code != Code.TREATMENT]
+        holds.sort(key=lambda hold: hold.id)
+        inputs.append(sorted(outline.ref for outline in stage.outlines))
+        scanned = sorted(one.file.digest for one in replace(stage, entries=()).inputs)
+        inputs.append((scanned, str(visit.day), [hold.id for hold in holds]))
+        on_hold += [f"On hold: {hold.message}" for hold in holds]
+        before, summed = earlier_pending(pending, visit.day), in_sum_at(analysis.entries, visit, pending)
+        if any(one.waiting for one in before):
+            continue
+        # Neither a dose that is on its way nor a doubt that a later scan raises supersedes a report.
+        lasting = [entry for entry in summed if not entry.is_awaited]
+        states = sorted(_state(entry, visit.day) for entry in lasting)
+        awaits_dose = len(lasting) < len(summed) or any(_is_doubted_later(entry, visit.day) for entry in summed)
+        listed = [e for e in record if not visit.for_regions and (e in summed or (e.day or date.min) <= visit.day)]
+        said = {"", *(hold.message for hold in all_holds if hold.time_point)}
+        doubts = dict.fromkeys(entry.absent for entry in lasting if entry.absent not in said)
+        uids = {uid for entry in listed if entry.visit or entry in summed for uid in entry.uids}
+        decisions = [one for one in recorded.recorded if _bears_on(one.decision, stages[:count], story, uids)]
+        held_days = sorted({str(one.day) for one in before})
+        own = fingerprint(inputs, states, [one.number for one in decisions], held_days, visit.exam.pins.decision)
+        left_out = [f"The visit of {day} is on hold and not in this report." for day in held_days]
+        remarks = [*on_hold, *doubts, *left_out, *_possible_lesions(stage), *map(str, decisions)]
+        yield visit.key, Reportable(own, partial(write, count, own, awaits_dose, listed, remarks), awaits_dose)
+
+
+def _is_doubted_later(entry: Entry, day: date) -> bool:
+    return bool(entry.doubts) and all(doubt.since > day for doubt in entry.doubts)
+
+
+def _state(entry: Entry, day: date) -> str:
+    """All that the report on a scan of this day takes from an entry."""
+    digests = sorted(instance.file.digest for instance in entry.inputs or entry.objects)
+    if entry.problem or (entry.doubts and not _is_doubted_later(entry, day)):
+        return repr((digests, "in_doubt"))
+    return repr((digests, "planned" if entry.doubts or entry.basis == "planned" else str(entry.count)))
+
+
+def _possible_lesions(stage: Stage) -> Iterator[str]:
+    for roi in (roi for roi in stage.left_out if roi.may_be_lesion):
+        yield f'ROI "{roi.roi_name}" may be a lesion. It is left out, as {roi.reason}.'
+
+
+def filed_under(case: Case, stage: Stage, stages: Sequence[Stage]) -> dict[str, str]:
+    """The attributes under which a report is filed. A moved study's own describe another person."""
+    moved = {decision.study for decision in Decisions(case.decisions).all(MoveStudy)}
+    study = stage.visit.scan.header.study
+    if stage.visit.exam.study_uid not in moved:
+        return study
+    own = next((one.visit.scan.header.study for one in stages if one.visit.exam.study_uid not in moved), {})
+    person = {keyword: own.get(keyword, "") for keyword in ("PatientName", "PatientBirthDate", "PatientSex")}
+    return {**study, **person, "PatientID": case.patient_id, "IssuerOfPatientID": case.issuer}
+
+
+def _bears_on(decision: Decision, stages: Sequence[Stage], story: Story, plans: set[str]) -> bool:
+    """Whether a decision is part of the report on the last of these stages, whose record has the objects `plans`."""
+    last_day = stages[-1].visit.day
+    if isinstance(decision, Event):
+        seen = (track for track in story.tracks if track.sightings[0].day <= last_day)
+        has_happened = decision.event == "resection" and decision.date <= last_day
+        return has_happened and any(decision.roi in track.refs for track in seen)
+    if isinstance(decision, SetOutcome | Reissue) or not decision.subject:
+        return False
+    if plans.intersection(decision.uids if isinstance(decision, SetTreatments) else [decision.subject]):
+        return True
+    for stage in stages:
+        visit = stage.visit
+        uids = {visit.exam.study_uid, *visit.exam.series_uids, *(d.structures.uid for d in visit.drawings)}
+        if decision.subject in uids | {instance.uid for instance in stage.inputs}:
+            return True
+    return False

@@ -1,0 +1,40 @@
+"""Which reports are due: the one rule for issue, supersession and withdrawal, for every kind of report."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from workers.analysis.cache import ALGORITHM_VERSION
+from workers.analysis.case import IssuedReport
+from workers.reports.report import WITHDRAWN, Report
+
+R_co = TypeVar("R_co", bound=Report, covariant=True)
+
+
+@dataclass(frozen=True)
+class Reportable(Generic[R_co]):
+    """A scan that can be reported on now. The report is written only if it is needed."""
+
+    fingerprint: str
+    write: Callable[[], R_co]
+    awaits_dose: bool = False
+
+
+@dataclass(frozen=True)
+class Current(Generic[R_co]):
+    """What a patient's reports of one kind would say now, by the key of the scan."""
+
+    reportable: Mapping[str, Reportable[R_co]]
+    withdrawal: Callable[[str, IssuedReport], R_co | None]
+    """For an issued report on any other scan: its withdrawal, or None if it stands while something is awaited."""
+
+
+def due(current: Current[R_co], issued: Mapping[str, IssuedReport]) -> Iterator[R_co]:
+    """The reports that differ from their latest issue, and the withdrawals of those that have lost their scan."""
+    for key, one in current.reportable.items():
+        last = issued.get(key)
+        if not last or last.fingerprint != one.fingerprint or (last.pins.awaits_dose and not one.awaits_dose):
+            yield replace(one.write(), predecessor=last)
+    for key, last in issued.items():
+        if key not in current.reportable and last.fingerprint != WITHDRAWN and (found := current.withdrawal(key, last)):
+            yield replace(found, predecessor=last, pins=replace(found.pins, algorithm=ALGORITHM_VERSION))

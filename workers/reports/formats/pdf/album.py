@@ -1,0 +1,58 @@
+"""Every slice of a report, taken one scan at a time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from workers.analysis.result import Dosimetry
+from workers.pictures.checkerboard import checkerboard
+from workers.pictures.scenes import Scene
+from workers.pictures.slices import Overlays, slice_of
+from workers.pictures.views import PLANES, head_view, lesion_views
+from workers.reports.adaptation import Draft
+from workers.reports.formats.pdf.figures import Figure, figure_of
+
+_LESION_PIXELS = 200
+_HEAD_PIXELS = 288
+
+
+@dataclass(frozen=True)
+class Album:
+    slices: dict[tuple[str, str], list[Figure]] = field(default_factory=dict)
+    """The three planes, by lesion label and time point."""
+    locators: dict[str, Figure] = field(default_factory=dict)
+    """Where in the head each lesion lies."""
+    registrations: dict[str, list[Figure]] = field(default_factory=dict)
+    """Each earlier time point against the report's own, in the three planes."""
+
+
+def album_of(draft: Draft, scenes: Mapping[str, Scene]) -> Album:
+    album = Album()
+    if not scenes:
+        return album
+    views = {lesion.label: lesion_views(list(scenes.values()), lesion.label) for lesion in draft.lesions}
+    doses = {(lesion.label, o.time_point): o.dose for lesion in draft.lesions for o in lesion.observations}
+    latest = scenes[draft.key]
+    heads = [head_view(latest, plane) for plane in PLANES] if len(scenes) > 1 else []
+    own = [slice_of(latest, view, Overlays(contours=False), _HEAD_PIXELS) for view in heads]
+    for key, scene in reversed(list(scenes.items())):
+        for label, planes in views.items():
+            overlays = Overlays(isodoses_gy=levels_gy(doses.get((label, key))), lesion=label)
+            album.slices[label, key] = [figure_of(slice_of(scene, view, overlays, _LESION_PIXELS)) for view in planes]
+            if planes and planes[0].anchor is scene:
+                head = head_view(scene, "axial", planes[0].centre_mm)
+                album.locators[label] = figure_of(
+                    slice_of(scene, head, Overlays(scale=False, lesion=label), _LESION_PIXELS)
+                )
+        if scene is not latest:
+            theirs = (slice_of(scene, view, Overlays(contours=False), _HEAD_PIXELS) for view in heads)
+            album.registrations[key] = [figure_of(checkerboard(*pair)) for pair in zip(own, theirs, strict=True)]
+        # Another visit's grids are read again if they are needed, and ten of them would not fit in memory.
+        for delivery in scene.deliveries.values() if len(scenes) > 2 else ():
+            delivery.dose.release()
+    return album
+
+
+def levels_gy(dose: Dosimetry | None) -> tuple[float, ...]:
+    """The prescription and half of it. Without one, D95 stands in."""
+    level_gy = round(dose.prescription_gy or dose.d95_gy, 1) if dose else 0
+    return (level_gy, round(level_gy / 2, 2)) if level_gy else ()

@@ -1,0 +1,147 @@
+"""One lesion at one time point, as an SR measurement group."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from workers.analysis.result import Lesion, Observation
+from workers.dicom.series import Stack
+from workers.imaging.shape import Solid
+from workers.reports import content as sr
+from workers.reports.content import (
+    CC,
+    COMMENT,
+    CONTEXT,
+    GY,
+    MM3,
+    MODIFIER,
+    PERCENT,
+    UNITLESS,
+    VOLUME,
+    Code,
+    dcm,
+    private,
+)
+from workers.reports.encoded import Item, encoded
+from workers.reports.formats.sr.prediction_items import prediction_items
+from workers.reports.formats.sr.treatment_items import BASIS
+from workers.reports.wording import circumstances
+
+ON_SLICE_MM = 0.05
+
+_FINDINGS = {
+    "metastasis": Code("14799000", "SCT", "Neoplasm, Secondary"),
+    "necrosis": Code("6574001", "SCT", "Necrosis"),
+    "oedema": Code("79654002", "SCT", "Edema"),
+    "ctv": Code("228792002", "SCT", "Clinical target volume"),
+}
+_CAVITY = private("CAVITY", "Resection cavity")
+_DOSE = {
+    "mean_gy": (private("DOSE_MEAN", "Mean dose"), GY),
+    "max_gy": (private("DOSE_MAX", "Maximum dose"), GY),
+    "min_gy": (private("DOSE_MIN", "Minimum dose"), GY),
+    "d95_gy": (private("DOSE_D95", "Dose to 95% of the volume"), GY),
+    "fractions": (private("FRACTIONS", "Fractions delivered"), UNITLESS),
+    "prescription_gy": (private("PRESCRIPTION", "Prescription for the fractions delivered"), GY),
+    "point_prescription_gy": (private("POINT_DOSE", "Prescription at a point for the fractions delivered"), GY),
+    "coverage": (private("COVERAGE", "Coverage"), UNITLESS),
+    "selectivity": (private("SELECTIVITY", "Selectivity"), UNITLESS),
+    "paddick_index": (private("PADDICK", "Paddick conformity index"), UNITLESS),
+    "gradient_index": (private("GRADIENT", "Gradient index"), UNITLESS),
+    **{f"v{gy}_cc": (private(f"V{gy}", f"V{gy} with the target"), CC) for gy in (12, 20, 24)},
+    **{f"v{gy}_outside_cc": (private(f"V{gy}_OUTSIDE", f"V{gy} without the target"), CC) for gy in (12, 20, 24)},
+}
+_CUMULATIVE = {
+    "mean_gy": private("SUM_MEAN", "Cumulative mean dose"),
+    "max_gy": private("SUM_MAX", "Cumulative maximum dose"),
+    "d95_gy": private("SUM_D95", "Cumulative dose to 95% of the volume"),
+    "mean_eqd2_gy": private("SUM_EQD2_MEAN", "Cumulative mean EQD2"),
+    "max_eqd2_gy": private("SUM_EQD2_MAX", "Cumulative maximum EQD2"),
+    "d95_eqd2_gy": private("SUM_EQD2_D95", "Cumulative EQD2 to 95% of the volume"),
+    "alpha_beta_gy": private("ALPHA_BETA", "Alpha/beta for EQD2"),
+}
+
+
+def measurement_group(lesion: Lesion, observation: Observation, order: int, scan: Stack, solid: Solid | None) -> Item:
+    """TID 1411 where the contours lie on the scan's slices, else TID 1501 with the ROI named in text."""
+    regions = _image_regions(scan, solid) if solid else []
+    children = [
+        sr.text(dcm("112039", "Tracking Identifier"), lesion.label, CONTEXT),
+        sr.uid(dcm("112040", "Tracking Unique Identifier"), lesion.tracking_uid),
+        sr.coded(dcm("121071", "Finding"), _CAVITY if observation.cavity else _FINDINGS[lesion.kind]),
+        sr.text(Code("C2348792", "UMLS", "Time Point"), str(observation.date), CONTEXT),
+        sr.number(dcm("126073", "Time Point Order"), order, UNITLESS, CONTEXT),
+        *regions,
+        sr.coded(Code("363698007", "SCT", "Finding Site"), Code("12738006", "SCT", "Brain"), MODIFIER),
+        *_numbers(observation),
+        *(prediction_items(observation.prediction) if observation.prediction else ()),
+        *(sr.text(name, value) for name, value in _texts(observation) if value),
+    ]
+    return sr.container(dcm("125007", "Measurement Group"), children, "1411" if regions else "1501")
+
+
+def _numbers(observation: Observation) -> Iterator[Item]:
+    if observation.volume_mm3 is not None:
+        yield sr.number(VOLUME, observation.volume_mm3, MM3)
+    low, high = observation.volume_ratio_interval or (None, None)
+    changes = {
+        private("CHANGE", "Volume change from the pre-treatment scan"): observation.volume_ratio,
+        private("CHANGE_LOW", "Volume change, lower limit under contour perturbation"): low,
+        private("CHANGE_HIGH", "Volume change, upper limit under contour perturbation"): high,
+        private("CHANGE_PREVIOUS", "Volume change from the previous scan"): observation.volume_ratio_previous,
+    }
+    if observation.pre_time_point == observation.time_point:
+        del changes[next(iter(changes))]
+    yield from (sr.number(name, 100 * (ratio - 1), PERCENT) for name, ratio in changes.items() if ratio is not None)
+    for field, (name, unit) in _DOSE.items():
+        if (value := getattr(observation.dose, field, None)) is not None:
+            yield sr.number(name, value, unit)
+    for field, name in _CUMULATIVE.items():
+        if (value := getattr(observation.cumulative, field, None)) is not None:
+            yield sr.number(name, value, GY)
+
+
+def _texts(observation: Observation) -> Iterator[tuple[Code, str | None]]:
+    yield private("ROLE", "Role in the lesion's timeline"), observation.role
+    yield private("REGIMEN", "Regimen"), observation.regimen
+    yield private("ROI_NAME", "ROI name"), observation.roi_name
+    yield private("ROI", "Structure set UID and ROI number"), ", ".join(observation.rois)
+    yield private("NO_PREDICTION", "Reason for no prediction"), observation.prediction_absent
+    yield from ((COMMENT, sentence) for sentence in circumstances(observation))
+    if dose := observation.dose:
+        yield BASIS, dose.basis
+        yield private("PRESCRIBED_TO", "ROI prescribed to"), dose.prescribed_to
+        for reason in dict.fromkeys(dose.absent.values()):
+            names = (_DOSE[field][0].meaning for field, why in dose.absent.items() if why == reason)
+            yield COMMENT, f"Absent: {', '.join(names)}. {reason}"
+    yield COMMENT, observation.dose_absent and f"Dose absent. {observation.dose_absent}"
+    yield COMMENT, observation.cumulative_absent and f"Cumulative dose absent. {observation.cumulative_absent}"
+    if observation.cumulative and observation.cumulative.eqd2_absent:
+        yield COMMENT, f"EQD2 absent. {observation.cumulative.eqd2_absent}"
+    yield from ((COMMENT, note) for note in observation.notes)
+
+
+def _image_regions(scan: Stack, solid: Solid) -> list[Item]:
+    """Nothing where regions would misstate the lesion: contours between slices, or holes, which they cannot show."""
+    if any(plane.has_hole for shape in solid.shapes for plane in shape.planes):
+        return []
+    regions = []
+    for ring in (ring for shape in solid.shapes for ring in shape.rings_mm()):
+        indices = scan.grid.to_index(ring)
+        z = round(indices[:, 2].mean())
+        within = (indices[:, :2] >= -0.5).all() and (indices[:, :2] <= np.array(scan.grid.size[:2]) - 0.5).all()
+        off_mm = np.abs(indices[:, 2] - z).max() * scan.grid.spacing_mm[2]
+        # Graphic Data has a 16-bit length.
+        if not (within and 0 <= z < len(scan.places)) or off_mm > ON_SLICE_MM or len(ring) > 8000:
+            return []
+        one = scan.places[z][0]
+        frame = {"ReferencedFrameNumber": str(one.frame.index + 1)} if len(one.instance.header.frames) > 1 else {}
+        image = encoded(
+            ReferencedSOPClassUID=one.instance.header.sop_class, ReferencedSOPInstanceUID=one.instance.uid, **frame
+        )
+        source = sr.node("SELECTED FROM", "IMAGE", Code("260753009", "SCT", "Source"), ReferencedSOPSequence=[image])
+        # Image coordinates start at the corner of the first pixel, not at its centre.
+        points = (np.vstack([indices, indices[:1]])[:, :2] + 0.5).ravel().tolist()
+        name = dcm("111030", "Image Region")
+        regions.append(sr.node(sr.CONTAINS, "SCOORD", name, [source], GraphicType="POLYLINE", GraphicData=points))
+    return regions

@@ -1,1 +1,0 @@
-"""The parts of the PDF report as plain data, which report.typ lays out."""
