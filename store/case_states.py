@@ -41,6 +41,8 @@ class Scope:
                 WHEN due_at <= now() THEN 'queued' ELSE 'waiting' END, CASE WHEN due_at <= now() THEN due_at END,
                 NULL, NULL
             FROM jobs WHERE due_at IS NOT NULL AND stage = 'report' AND patient {among}
+                -- An analysis that is only due again when a treatment should have ended keeps nobody waiting.
+                AND (wanted <> done OR due_at <= now() OR (SELECT waits <> '{{}}' FROM patients WHERE id = patient))
           UNION ALL
             SELECT r.patient, CASE WHEN v.error IS NULL THEN 'sending' ELSE 'undelivered' END, r.issued_at,
                 concat_ws(': ', v.destination, v.error), NULL

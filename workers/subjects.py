@@ -51,6 +51,10 @@ def impossibility(decision: Decision, result: Mapping[str, Any]) -> str | None:
         )
         counts = decision.counts if isinstance(decision, SetFractions | SetTreatments) else {}
         for delivered, planned in (count for uid, count in counts.items() if uid in uids):
+            if entry["set_aside"] == "summed":
+                return f"The dose of {name} came only in a sum of plans. Decide on that dose, or send each plan's."
+            if planned and planned != (entry.get("stated_fractions") or planned):
+                return f"{planned} fractions cannot have been planned: {name} has {entry['stated_fractions']}."
             if entry["plan_uid"] and (delivered or 0) > (planned or entry["planned_fractions"] or delivered or 0):
                 return f"{delivered} fractions cannot have been delivered: {name} has {entry['planned_fractions']}."
         if isinstance(decision, SetPrescription) and decision.subject in uids:

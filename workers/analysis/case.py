@@ -92,8 +92,13 @@ class Run:
 
     def _waits(self, after: Iterable[Instance], seconds: float, what: str) -> bool:
         latest = max(filter(None, (instance.file.received_at for instance in after)), default=None)
-        if latest is None or (until := latest + timedelta(seconds=seconds)) <= self.case.now:
+        if latest is None or not self.is_before(latest + timedelta(seconds=seconds)):
             return False
         self.waits.append(what)
-        self.deadline = min(until, self.deadline or until)
         return True
+
+    def is_before(self, moment: datetime) -> bool:
+        """Whether a moment is still to come. The analysis is then due again when it has."""
+        if moment > self.case.now:
+            self.deadline = min(moment, self.deadline or moment)
+        return moment > self.case.now

@@ -60,10 +60,10 @@ def drafts(
         inputs.append((scanned, str(visit.day), [hold.id for hold in holds]))
         on_hold += [f"On hold: {hold.message}" for hold in holds]
         summed = in_sum_at(list(record), visit, pending)
-        # Neither a dose that is on its way nor a doubt that a later scan raises supersedes a report.
+        # A dose that is on its way, each day's treatment record and a later scan's doubt supersede no report.
         lasting = [entry for entry in summed if not entry.is_awaited]
         states = sorted(_state(entry, visit.day) for entry in lasting)
-        awaits_dose = len(lasting) < len(summed) or any(_is_doubted_later(entry, visit.day) for entry in summed)
+        awaits_dose = len(lasting) < len(summed) or any(_is_settled_later(entry, visit.day) for entry in summed)
         listed = [e for e in record if not visit.for_regions and (e in summed or (e.day or date.min) <= visit.day)]
         doubts = [
             e.absent
@@ -100,16 +100,21 @@ def drafts(
         )
 
 
-def _is_doubted_later(entry: Entry, day: date) -> bool:
+def _is_settled_later(entry: Entry, day: date) -> bool:
+    """Whether only a later scan casts doubt on an entry, or its fractions are being given after this day."""
+    if entry.is_under_way:
+        return day <= entry.last_recorded
     return bool(entry.doubts) and all(doubt.since > day for doubt in entry.doubts)
 
 
 def _state(entry: Entry, day: date) -> str:
     """All that the report on a scan of this day takes from an entry."""
+    if _is_settled_later(entry, day):
+        entry = replace(entry, records=() if entry.is_under_way else entry.records, doubts=(), basis="planned")
     digests = sorted(instance.file.digest for instance in entry.inputs or entry.objects)
-    if entry.problem or (entry.doubts and not _is_doubted_later(entry, day)):
+    if entry.problem or entry.doubts:
         return repr((digests, "in_doubt"))
-    return repr((digests, "planned" if entry.doubts or entry.basis == "planned" else str(entry.count)))
+    return repr((digests, "planned" if entry.basis == "planned" else str(entry.count)))
 
 
 def _possible_lesions(stage: Stage) -> Iterator[str]:

@@ -57,6 +57,8 @@ class Treatment:
     set_aside: SetAside | None
     doubts: tuple[str, ...]
     summary: str
+    stated_fractions: int | None = None
+    """Those of an RT Plan with one fraction group, which no decision changes."""
 
 
 @dataclass(frozen=True)

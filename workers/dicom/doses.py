@@ -38,6 +38,8 @@ class Dose:
     plan_class: str = ""
     is_effective: bool = False
     """It is weighted by a biological effect, as its type or its description says: an RBE, an EQD2 or a BED."""
+    is_converted: bool = False
+    """Its description calls it an EQD2 or a BED."""
 
     @property
     def per_session(self) -> bool:
@@ -53,6 +55,7 @@ def read_dose(path: Path) -> Dose:
         plan_uids = {text(plan, "ReferencedSOPInstanceUID") for plan in plans}
         groups = items(plans[0], "ReferencedFractionGroupSequence") if plans else []
         beams = items(groups[0], "ReferencedBeamSequence") if groups else []
+        is_converted = any(_BIOLOGICAL.search(text(dataset, word)) for word in ("DoseComment", "SeriesDescription"))
         return Dose(
             uid=text(dataset, "SOPInstanceUID"),
             frame_uid=text(dataset, "FrameOfReferenceUID"),
@@ -66,8 +69,8 @@ def read_dose(path: Path) -> Dose:
             from_gamma_knife="gammaplan" in text(dataset, "ManufacturerModelName").casefold(),
             plan_uids=frozenset(plan_uids),
             plan_class=text(plans[0], "ReferencedSOPClassUID") if plans else "",
-            is_effective=text(dataset, "DoseType").upper() == "EFFECTIVE"
-            or any(_BIOLOGICAL.search(text(dataset, keyword)) for keyword in ("DoseComment", "SeriesDescription")),
+            is_effective=text(dataset, "DoseType").upper() == "EFFECTIVE" or is_converted,
+            is_converted=is_converted,
         )
 
 

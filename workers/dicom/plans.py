@@ -107,12 +107,14 @@ def _fractions(groups: Sequence[FractionGroup]) -> int | None:
 
 
 def _group(item: Dataset, uses: dict[int | None, str]) -> FractionGroup:
-    beams = {integer(beam, "ReferencedBeamNumber") for beam in items(item, "ReferencedBeamSequence")}
+    listed = items(item, "ReferencedBeamSequence")
+    beams = {integer(beam, "ReferencedBeamNumber") for beam in listed}
+    unlit = {integer(beam, "ReferencedBeamNumber") for beam in listed if dcm.number(beam, "BeamMeterset") == 0}
     return FractionGroup(
         number=integer(item, "FractionGroupNumber"),
         fractions=fractions_planned(item),
         beams=frozenset(beam for beam in beams if uses.get(beam) not in ("SETUP", "OPEN_PORTFILM")),
-        treating_beams=sum(uses.get(beam, "") in TREATING for beam in beams),
+        treating_beams=sum(uses.get(beam, "") in TREATING for beam in beams - unlit),
     )
 
 

@@ -64,16 +64,16 @@ def _parts(plan: Plan | None, sources: list[Source], is_of_ions: bool) -> tuple[
     """The doses of the best kind that makes up the plan. Kinds are never mixed.
 
     A kind that a decision names comes first. Then comes physical dose, or for ions the RBE-weighted dose in which they
-    are prescribed; then plans before fraction groups and beams, and totals before single sessions.
+    are prescribed, and an EQD2 last; then plans before fraction groups and beams, and totals before sessions.
     """
-    kinds: dict[tuple[str, bool], list[Source]] = defaultdict(list)
+    kinds: dict[tuple[bool, bool, str], list[Source]] = defaultdict(list)
     for source in sources:
-        kinds[source.read.content.summation, source.read.content.is_effective].append(source)
+        dose = source.read.content
+        kinds[dose.is_converted, dose.is_effective != is_of_ions, dose.summation].append(source)
 
-    def preference(kind: tuple[str, bool]) -> tuple[bool, bool, int]:
-        summation, is_effective = kind
-        place = _SUMMATIONS.index(summation) if summation in _SUMMATIONS else len(_SUMMATIONS)
-        return not any(source.decisions for source in kinds[kind]), is_effective != is_of_ions, place
+    def preference(kind: tuple[bool, bool, str]) -> tuple[int, ...]:
+        place = _SUMMATIONS.index(kind[2]) if kind[2] in _SUMMATIONS else len(_SUMMATIONS)
+        return not any(source.decisions for source in kinds[kind]), *kind[:2], place
 
     for kind in sorted(kinds, key=preference):
         same = kinds[kind]

@@ -15,6 +15,10 @@ from workers.analysis.visits.assembly import Visit
 LEAST_FRACTION_GY = 3.5
 """No radiosurgery of two to five fractions gives less in each."""
 
+LEAST_WHOLE_BRAIN_FRACTION_GY = 1.2
+MOST_MARGIN_GY = 100
+"""No course gives a lesion's margin more."""
+
 Question = tuple[Code, str, list[Choice]]
 
 
@@ -37,7 +41,7 @@ def checked(run: Run, entry: Entry, visit: Visit, has_unplaced_lesion: bool) -> 
 
 
 def _on_kind(entry: Entry, dose: PlanDose) -> Question | None:
-    if dose.is_effective and not entry.is_of_ions:
+    if (dose.is_effective and not entry.is_of_ions) or any(one.read.content.is_converted for one in dose.sources):
         problem = (
             f"the dose of {entry.name} is marked as effective, so it may be an EQD2 or a BED. Send the physical dose."
         )
@@ -68,14 +72,16 @@ def _on_scale(entry: Entry, dose: PlanDose, visit: Visit) -> Question | None:
     """Some systems export one fraction's dose, and call it the plan's."""
     fractions = entry.count.planned
     reached = [t for t in entry.targets.values() if t.mean_gy and t.d95_gy and t.track.kind == "metastasis"]
-    if fractions == 1 or dose.per_session or entry.whole_brain or not reached:
+    if fractions == 1 or dose.per_session or not reached:
         return None
     top = max(reached, key=lambda target: (target.is_named, target.mean_gy))
     if not fractions:
-        is_low = top.is_treated and (top.mean_gy or 0) < visit.rules.dose.treated_gy
+        is_low = (top.is_treated or entry.whole_brain) and (top.d95_gy or 0) < visit.rules.dose.treated_gy
     elif stated_gy := top.margin_gy or top.point_gy or unnamed_prescription_gy(entry):
         share = (top.mean_gy or 0) / stated_gy
         is_low = share < (0.8 if top.margin_gy else 0.6) and 0.6 <= share * fractions <= 2
+    elif entry.whole_brain:
+        is_low = (top.d95_gy or 0) < LEAST_WHOLE_BRAIN_FRACTION_GY * fractions
     else:
         is_low = fractions <= 5 and LEAST_FRACTION_GY <= (top.d95_gy or 0) < LEAST_FRACTION_GY * fractions
     problem = f"the dose of {entry.name} is low enough for one of {fractions or 'several'} fractions. Is it?"
@@ -100,19 +106,23 @@ def _on_aim(entry: Entry, dose: PlanDose) -> Question | None:
 
 
 def _on_level(entry: Entry, dose: PlanDose, visit: Visit) -> Question | None:
-    """Each prescription against the dose that answers to it. Only a margin's can be judged from both sides."""
+    """Each prescription against the dose that answers to it."""
     tolerance, pairs = visit.rules.dose.prescription_tolerance, []
     for sighting, target in entry.targets.items():
         dvh = dose.dvh(prescribed_solid(sighting, target.prescribed_to)) if target.margin_gy else None
         if dvh and dvh.is_whole and target.margin_gy:
             pairs.append((dvh.dose_to_gy(0.95) * entry.to_total, target.margin_gy))
+        elif target.point_gy and target.at_point_gy is not None:
+            pairs.append((target.at_point_gy, target.point_gy))
         elif target.point_gy and target.d95_gy and not target.point_gy / 4 < target.d95_gy < target.point_gy:
             pairs.append((target.d95_gy, target.point_gy))
     d95s_gy = [target.d95_gy for target in entry.targets.values() if target.d95_gy]
     if not pairs and d95s_gy and (plan_gy := unnamed_prescription_gy(entry)):
         pairs.append((max(d95s_gy), plan_gy))
-    for d95_gy, stated_gy in (pair for pair in pairs if abs(pair[0] / pair[1] - 1) > tolerance):
-        problem = f"{entry.name} prescribes {stated_gy:g} Gy, but its dose has a D95 of {d95_gy:.3g} Gy there."
-        choices = [dose.using("The dose is right as it is"), *dose.ignoring()]
-        return Code.DOSE_OFF_PRESCRIPTION, f"{problem} Send the right dose, or enter the right prescription.", choices
-    return None
+    off = (pair for pair in pairs if abs(pair[0] / pair[1] - 1) > tolerance)
+    problems = [f"prescribes {stated_gy:g} Gy, but its dose is {gy:.3g} Gy there" for gy, stated_gy in off]
+    problems += [f"gives a lesion a D95 of {gy:.3g} Gy" for gy in d95s_gy if gy > MOST_MARGIN_GY and not pairs]
+    if not problems:
+        return None
+    problem = f"{entry.name} {problems[0]}. Send the right dose, or enter the right prescription."
+    return Code.DOSE_OFF_PRESCRIPTION, problem, [dose.using("The dose is right as it is"), *dose.ignoring()]

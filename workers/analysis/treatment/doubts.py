@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, date, datetime, time, timedelta
 
 from store.rules import Rules
 from workers.analysis.case import Run
@@ -21,7 +21,7 @@ def course_of(entry: Entry, lesion: Track, count: Count) -> Course:
     """What a lesion got from a plan, under one count of its fractions."""
     target = entry.lesions[lesion]
     margin_gy = target.margin_gy or target.d95_gy
-    fractions = None if entry.has_uneven_fractions else count.delivered
+    fractions = (target.fractions if count.share == 1 else None) if entry.has_uneven_fractions else count.delivered
     return Course(fractions, margin_gy and margin_gy * count.share)
 
 
@@ -34,7 +34,15 @@ class Review:
         self._weighed: list[Entry] = []
         # Of plans on one scan, the one most likely given comes first.
         self._open.sort(key=lambda entry: entry.planned_on or date.min, reverse=True)
-        self._open.sort(key=lambda e: (e.day or date.min, not e.is_settled, not e.dose, e.approval != "APPROVED"))
+        self._open.sort(
+            key=lambda e: (
+                e.day or date.min,
+                not (e.plan or e.doses),
+                not e.is_settled,
+                not e.dose,
+                e.approval != "APPROVED",
+            )
+        )
 
     def weighed(self) -> list[Entry]:
         """The entries as they were given, each with its doubts or with the count that the site's settings give it."""
@@ -53,7 +61,9 @@ class Review:
             doubts += self._on_history(entry, rules)
         if doubts:
             return replace(entry, doubts=tuple(doubts), basis="in_doubt", count=self._likeliest(entry, rules))
-        return replace(entry, basis="confirmed") if self._is_vouched(entry) and not entry.is_settled else entry
+        if entry.is_settled:
+            return replace(entry, is_under_way=self._is_under_way(entry, rules))
+        return replace(entry, basis="confirmed") if self._is_vouched(entry) else entry
 
     def _rules(self, entry: Entry) -> Rules:
         """Those that its visit's first report fixed. Until then the site may not have said what a plan covers."""
@@ -73,15 +83,14 @@ class Review:
             yield Doubt("Its dose is that of one fraction, and no plan says how many there are.")
         if count.delivered and count.planned and count.delivered > count.planned:
             yield Doubt(f"{count.delivered} fractions are {entry.basis}, but the plan has {count.planned}.")
-        if entry.basis != "confirmed" and entry.records and not (entry.visit or entry.doses):
-            yield Doubt("It has treatment records, but no dose and no scan.")
+        if entry.basis != "confirmed" and entry.records and not (entry.doses or (entry.visit and entry.plan)):
+            yield Doubt("It has treatment records, but no dose. If they are those of another plan here, write 0.")
         elif entry.basis != "confirmed" and entry.records and self._lacks_records(entry, rules):
             completed = count.delivered if entry.is_settled else 0
             yield Doubt(
                 f"The treatment records show {completed} completed fractions of {count.planned or 'an unknown number'}."
             )
-        whole = sum(rules.schedule.pulses)
-        is_part = entry.basis == "confirmed" and not count.planned and (count.delivered or whole) < whole
+        is_part = entry.basis == "confirmed" and not count.planned and count.delivered == rules.schedule.pulses[0]
         if is_part and rules.schedule.plan_covers != "course" and self._stopped_on(entry, rules):
             yield Doubt(f"{count.delivered} fractions were delivered, and no plan says how many its dose is for.")
 
@@ -89,21 +98,31 @@ class Review:
         begun, count = fractions_recorded(entry), entry.count
         if entry.is_settled and count.planned and count.share >= 1:
             return False
-        last_day = max(filter(None, (record.content.day for record in entry.records)), default=date.min)
         numbers = [number for _, number in begun if isinstance(number, int)]
+        has_gap = max(numbers, default=0) > len(begun) or len(begun) >= (count.planned or 0)
+        unfinished = [number for (_, number), is_complete in begun.items() if not is_complete]
         if (
-            not (entry.is_settled and count.planned)
+            not entry.is_settled
             or entry.has_uneven_fractions
-            or max(numbers, default=0) > len(begun)
+            or has_gap
+            or any(n != max(numbers, default=n) for n in unfinished)
         ):
             return True
-        if (self._run.case.now.date() - last_day).days <= rules.schedule.adaptation_days:
-            return False  # the treatment may still be going on
-        takes_over = (
-            other.visit is not entry.visit or any((one.content.day or date.min) > last_day for one in other.records)
+        if self._is_under_way(entry, rules):
+            return False
+        later = [
+            other
             for other in self._following(entry, rules)
-        )
-        return not (all(begun.values()) and any(takes_over))
+            if _days(entry, other) <= rules.schedule.second_course_days
+            and (other.visit is not entry.visit or other.last_recorded > entry.last_recorded)
+        ]
+        taken_over = {lesion for other in later for lesion in other.lesions}
+        return bool(unfinished) or not (later and entry.lesions.keys() <= taken_over)
+
+    def _is_under_way(self, entry: Entry, rules: Rules) -> bool:
+        """Whether more records may still come. The analysis is then due again when that time is up."""
+        until = datetime.combine(entry.last_recorded, time.max, UTC) + timedelta(rules.schedule.adaptation_days)
+        return entry.basis == "recorded" and entry.count.share < 1 and self._run.is_before(until)
 
     def _on_delivery(self, entry: Entry) -> Iterator[Doubt]:
         """Doubts on whether it was given at all."""
@@ -112,10 +131,12 @@ class Review:
         if self._is_vouched(entry):
             return
         others = [other for other in self._open if other.uid != entry.uid]
-        for other in (one for one in others if one.visit is entry.visit and one.shares_lesion_with(entry)):
+        week = self._rules(entry).schedule.further_course_days
+        for other in (one for one in others if abs(_days(entry, one)) < week and one.shares_lesion_with(entry)):
             if not is_further_course(self._run, other):
                 what = "the whole brain" if entry.whole_brain else "one of its lesions"
-                yield Doubt(f"Another plan on the same scan treats {what}.")
+                scan = "the same scan" if other.visit is entry.visit else f"the scan of {other.day}"
+                yield Doubt(f"Another plan on {scan} treats {what}.", other.day or date.min)
                 break
         if entry.plan and entry.approval != "APPROVED":
             system = entry.plan.content.system
@@ -139,7 +160,11 @@ class Review:
                     f"It {follows} a full treatment of the same lesion, planned on the scan of {earlier[0].day}."
                 )
                 break
-            own = entry.count.planned or (most if may_be_stopped else 1)
+            own = (
+                course_of(entry, lesion, entry.count).fractions
+                or entry.count.planned
+                or (most if may_be_stopped else 1)
+            )
             if given and sum(course.fractions or 1 for course in given) + own > most:
                 yield Doubt(
                     f"With the treatment of {earlier[0].day}, its lesion would have more than {most} fractions."
@@ -171,7 +196,12 @@ class Review:
         """Whether it may be a plan for the whole schedule, of which one course was delivered."""
         pulses, targets = rules.schedule.pulses, [t for t in entry.lesions.values() if t.track.kind == "metastasis"]
         if len(pulses) == 1 or entry.count.planned:
-            return bool(targets) and len(pulses) > 1 and entry.count.planned == sum(pulses)
+            return (
+                bool(targets)
+                and len(pulses) > 1
+                and not entry.has_uneven_fractions
+                and entry.count.planned == sum(pulses)
+            )
         return any((target.margin_gy or target.d95_gy or 0) > rules.dose.full_treatment_gy for target in targets)
 
     def _stopped_on(self, entry: Entry, rules: Rules) -> date | None:
@@ -216,8 +246,13 @@ class Review:
     def _likeliest(self, entry: Entry, rules: Rules) -> Count:
         planned, none = entry.count.planned, Count(0, entry.count.planned)
         if entry.records:
+            if not (entry.plan or entry.doses) and any(o.visit is entry.visit and o.dose for o in self._open):
+                return none
             begun = fractions_recorded(entry)
-            most = max(len(begun), *(number for _, number in begun if isinstance(number, int)), 0)
+            numbers = [number for _, number in begun if isinstance(number, int)]
+            # Fractions may be numbered on from the lesion's earlier plan.
+            before = {o.count.delivered for one in entry.lesions for o in self._earlier(entry, one, rules) if o.records}
+            most = len(begun) if min(numbers, default=1) - 1 in before else max(len(begun), *numbers, 0)
             return Count(min(most, planned or most), planned or most)
         if entry.is_settled:
             return Count(planned, planned) if planned else Count(entry.count.delivered, sum(rules.schedule.pulses))

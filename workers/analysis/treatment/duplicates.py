@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from workers.analysis.case import Run
-from workers.analysis.decisions import UseDose
+from workers.analysis.decisions import SetPrescription, UseDose
 from workers.analysis.treatment.entries import Count, Entry
 from workers.analysis.treatment.plan_doses import PlanDose
 from workers.imaging.dose import best_known
@@ -25,7 +25,7 @@ def without_copies(run: Run, entries: Sequence[Entry]) -> list[Entry]:
     found = sorted(entries, key=lambda e: (not _is_vouched(run, e), not e.dose, e.approval != "APPROVED", e.uid))
     for first, second in combinations(range(len(found)), 2):
         kept, copy = found[first], found[second]
-        if kept.stands and copy.stands and not _is_vouched(run, copy) and _is_copy(kept, copy):
+        if kept.stands and copy.stands and copy.doses and not _is_vouched(run, copy) and _is_copy(kept, copy):
             found[second] = replace(copy, set_aside="copy")
             if kept.dose and copy.dose and not _share_a_grid(kept.dose, copy.dose):  # it has other targets' boxes
                 found[first] = replace(kept, dose=replace(kept.dose, parts=kept.dose.parts + copy.dose.parts))
@@ -33,7 +33,7 @@ def without_copies(run: Run, entries: Sequence[Entry]) -> list[Entry]:
 
 
 def without_drafts(run: Run, entries: Sequence[Entry]) -> list[Entry]:
-    """Sets aside each draft of an approved plan, and each plan that a decision has put another in the place of."""
+    """Sets aside drafts, copies that came without a dose, and plans that a decision has put another in the place of."""
     chosen = [d.dose for d in run.decisions.all(UseDose, use=["total"]) if d.is_ruling]
 
     def rank(entry: Entry) -> int:
@@ -45,6 +45,9 @@ def without_drafts(run: Run, entries: Sequence[Entry]) -> list[Entry]:
             return entry
         if any(o.visit is entry.visit and rank(o) > rank(entry) and not is_further_course(run, o) for o in others):
             return replace(entry, count=Count(0, entry.count.planned), basis="confirmed")
+        copied = (other for other in others if entry.lesions.keys() <= other.lesions.keys() and _is_copy(other, entry))
+        if not (entry.doses or _is_vouched(run, entry)) and any(copied):
+            return replace(entry, set_aside="copy")
         successors = [other for other in others if _is_draft_of(entry, other)]
         is_replaced = successors and entry.lesions.keys() <= {one for other in successors for one in other.lesions}
         return replace(entry, set_aside="draft") if is_replaced and not rank(entry) else entry
@@ -94,7 +97,8 @@ def _nodes_above(dose: PlanDose, level_gy: float) -> Floats:
 
 
 def _is_vouched(run: Run, entry: Entry) -> bool:
-    return entry.is_settled or bool(entry.records or run.decisions.latest(UseDose, dose=entry.uids))
+    is_prescribed = any(one.subject in entry.uids for one in run.decisions.all(SetPrescription))
+    return entry.is_settled or is_prescribed or bool(entry.records or run.decisions.latest(UseDose, dose=entry.uids))
 
 
 def _is_copy(kept: Entry, copy: Entry) -> bool:
@@ -125,4 +129,8 @@ def _is_draft_of(draft: Entry, plan: Entry) -> bool:
     is_close = (
         0 <= (plan.planned_on - draft.planned_on).days < week and abs((plan.visit.day - draft.visit.day).days) < week
     )
-    return is_close and (draft.approval, plan.approval) == ("UNAPPROVED", "APPROVED")
+    # Without its dose, only its targets' names or its fractions say that it is for the same treatment.
+    is_alike = (
+        draft.dose or any(t.is_named for t in draft.treated.values()) or draft.count.planned == plan.count.planned
+    )
+    return is_close and bool(is_alike) and (draft.approval, plan.approval) == ("UNAPPROVED", "APPROVED")

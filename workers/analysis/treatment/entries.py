@@ -50,6 +50,8 @@ class Target:
     """The prescription to the margin of `prescribed_to`, which is the lesion itself if None."""
     prescribed_to: Outline | None = None
     point_gy: float | None = None
+    at_point_gy: float | None = None
+    """The dose at the point that `point_gy` is prescribed to, if the plan says where that is."""
     fractions: int | None = None
     """Those of the fraction groups that refer to its prescription."""
     mean_gy: float | None = None
@@ -83,6 +85,8 @@ class Entry:
     """For an entry in doubt, the likeliest count. It serves the roles meanwhile, and no dose."""
     basis: Basis = "planned"
     doubts: tuple[Doubt, ...] = ()
+    is_under_way: bool = False
+    """Its records show a part of it, and more may still come."""
     has_uneven_fractions: bool = False
     """It has several fraction groups, and they may follow one another or each serve a lesion of its own."""
 
@@ -128,6 +132,10 @@ class Entry:
         filed = (one.header.taken_at.date() for one in self.objects if one.header.taken_at)
         days = [self.planned_on, *filed, *(record.content.day for record in self.records)]
         return self.visit.day if self.visit else min(filter(None, days), default=None)
+
+    @property
+    def last_recorded(self) -> date:
+        return max(filter(None, (record.content.day for record in self.records)), default=date.min)
 
     @property
     def approval(self) -> str:

@@ -52,6 +52,7 @@ def treatment_of(entry: Entry, identities: Mapping[Track, Identity]) -> Treatmen
         set_aside=entry.set_aside,
         doubts=() if entry.set_aside else (*filter(None, [entry.problem]), *(doubt.reason for doubt in entry.doubts)),
         summary=_summary(entry),
+        stated_fractions=plan.fractions if plan and len(plan.groups) == 1 else None,
     )
 
 

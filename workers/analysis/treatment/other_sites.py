@@ -31,13 +31,14 @@ _HEAD = re.compile(
     r"cochl|hippoc|parot|mandib|laryn|pharyn|front(?:al)|pariet|tempor|occip|gammaplan|wbrt|"
     r"\b(?:head(?! *(?:of )?(?:fem|hum|pan))|eyes?|lens|orbits?|h ?n)\b"
 )
-_HEAD_OF_BONE = re.compile(r"(?:fem|hum|pancrea)[a-z]* *heads?")
+_HEAD_OF_BONE = re.compile(r"(?:fem|hum|pancrea|h(?:ue|ü)ft)[a-z]*(?: *(?:heads?|necks?|kopf))+")
 _BODY = re.compile(
     r"\b(?:chest|thora[xc]|lung|pulm|lunge|heart|herz|breast|mamma\b|abdom|liver|leber|hepat|kidney|niere|renal|adrenal|"
     r"pancrea|spleen|stomach|duoden|bowel|pelvi|prostat|bladder|blase|re[ck]t(?:um|al)|sigmoid|uter[iu]|penile|"
     r"lumbar|sacr[ua]|[lts]+ ?spine|extremity|fem(?:ur|oral)|humer|thigh|knee|(?:hip|leg|arm)\b)"
 )
-_NAMED_TARGET = re.compile(r"[gcpi]tv|tumou?r|lesion|target|\bmet")
+_NO_ORGAN = re.compile(r"[gcpi]tv|tumou?r|lesion|target|\b(?:met|(?:hip|leg|arm|knee)\b)")
+"""A target may be named for its primary, and a part of the brain for the limb that it moves."""
 
 
 def split_by_site(run: Run, inventory: Inventory) -> tuple[Inventory, Inventory]:
@@ -88,7 +89,7 @@ def _is_elsewhere(run: Run, group: list[Any]) -> bool:
         return False
     if run.decisions.latest(Accept, series={header.series_uid for header in headers}, check=["head"]):
         return False
-    organs = [name for name in rois if not _says(_NAMED_TARGET, [name])]
+    organs = [name for name in rois if not _says(_NO_ORGAN, [name])]
     if _says(_BODY, organs) or (body_parts and all(_says(_BODY, [part]) for part in body_parts)):
         return True
     # A label may name the primary. With an MR at stake, one such sign is not enough.

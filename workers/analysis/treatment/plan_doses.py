@@ -12,7 +12,7 @@ from workers.analysis.visits.inventory import Read
 from workers.dicom.dataset import Unreadable
 from workers.dicom.doses import Dose, read_dose_grid
 from workers.dicom.objects import Instance
-from workers.imaging.dose import DoseGrid, total
+from workers.imaging.dose import DoseGrid, best_known, total
 from workers.imaging.dvh import Dvh, dvh
 from workers.imaging.sampling import sample
 from workers.imaging.shape import Solid
@@ -101,6 +101,11 @@ class PlanDose:
     @property
     def max_gy(self) -> float:
         return self.cache.get("maximum", self.key, lambda: max(float(np.nanmax(grid.gy)) for grid in self.grids))
+
+    def at(self, point_mm: Floats) -> float | None:
+        """The dose at one point, or None outside the grids."""
+        gy = self.cache.get("point", (self.key, point_mm.tolist()), lambda: float(best_known(self.grids, point_mm)[0]))
+        return None if np.isnan(gy) else gy
 
     @property
     def loaded_bytes(self) -> int:

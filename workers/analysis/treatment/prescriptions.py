@@ -14,7 +14,7 @@ from workers.dicom.structures import Roi
 from workers.imaging.rigid import move
 from workers.imaging.shape import Solid
 
-_FITTING_D95 = 0.9, 1.25
+_FITTING_D95 = 0.95, 1.08
 """The D95, as a share of a prescription, of a structure that it may have been prescribed to."""
 
 
@@ -35,13 +35,11 @@ def named_in_plan(entry: Entry, sighting: Sighting, target: Target) -> Target:
     found: list[tuple[DoseReference, Outline | None]] = [(reference, None) for reference, _ in own]
     found += sorted(_naming(plan, _wider(sighting)), key=lambda pair: pair[1].volume_mm3)
     for reference in plan.targets:
-        point_mm = None if reference.point_mm is None or entry.to_scan is None else reference.point_mm[None]
-        if (
-            point_mm is not None
-            and entry.to_scan is not None
-            and sighting.solid.contains(move(entry.to_scan, point_mm))
-        ):
-            found.append((reference, None))
+        if reference.point_mm is not None and entry.to_scan is not None:
+            point_mm = move(entry.to_scan, reference.point_mm[None])
+            found += [(reference, None)] if sighting.solid.contains(point_mm) else []
+            if entry.dose and reference.prescription_gy and sighting.solid.contains(point_mm):
+                target = replace(target, at_point_gy=(gy := entry.dose.at(point_mm)) and gy * entry.to_total)
     points_gy = {one.prescription_gy for one, _ in found if one.at_point and one.prescription_gy}
     target = replace(target, is_named=bool(found), point_gy=points_gy.pop() if len(points_gy) == 1 else None)
     if margins := [(one, outline) for one, outline in found if one.prescription_gy and not one.at_point]:
@@ -75,13 +73,14 @@ def with_plan_wide(entry: Entry, targets: Mapping[Sighting, Target], decisions: 
 
 
 def unnamed_prescription_gy(entry: Entry) -> float | None:
-    """The plan's one margin prescription, if it names no ROI of the visit. Monaco writes its prescription so."""
+    """The plan's one margin prescription, if it names no ROI of the visit, as in Monaco, or is for the whole brain."""
     if not entry.plan:
         return None
     plan, drawings = entry.plan.content, entry.visit.drawings if entry.visit else ()
     stated = [one for one in plan.targets if one.prescription_gy and not one.at_point]
     is_named = any(names(plan, one, d, roi) for one in stated for d in drawings for roi in d.structures.rois)
-    return stated[0].prescription_gy if len(stated) == 1 and stated[0].roi_number is None and not is_named else None
+    is_for_all = len(stated) == 1 and (entry.whole_brain or (stated[0].roi_number is None and not is_named))
+    return stated[0].prescription_gy if is_for_all else None
 
 
 def prescribed_solid(sighting: Sighting, outline: Outline | None) -> Solid:

@@ -18,6 +18,8 @@ from workers.imaging.shape import Shape
 
 WHOLE_BRAIN_MM3 = 600_000
 """No focal plan gives 70% of its maximum to this much tissue."""
+BRAIN_MM3 = 900_000
+"""No adult brain is smaller."""
 _REACHED = 0.3
 """The least part of a lesion inside the grid from which its mean dose is judged."""
 
@@ -43,7 +45,9 @@ def with_targets(run: Run, entry: Entry, visit: Visit, lesions: Mapping[Sighting
             target = replace(target, mean_gy=dvh.mean_gy * entry.to_total, d95_gy=dvh.dose_to_gy(0.95) * entry.to_total)
         targets[sighting] = replace(target, is_treated=_treats(entry, visit, sighting, target))
     targets = with_plan_wide(entry, targets, run.decisions)
-    has_ctv = any(one.kind == "ctv" for s in lesions for outline in s.outlines for one in (outline, *outline.within))
+    # A wide dose may be that of a head-and-neck or glioma CTV. Whole-brain plans may have a CTV too.
+    ctvs = {one for s in lesions for outline in s.outlines for one in (outline, *outline.within) if one.kind == "ctv"}
+    has_ctv = any(one.volume_mm3 < BRAIN_MM3 and "brain" not in one.roi.name.casefold() for one in ctvs)
     if entry.dose and not has_ctv and run.cache.get("wide", entry.dose.key, partial(_is_wide, entry.dose)):
         return replace(entry, whole_brain=True, targets={s: replace(t, is_treated=False) for s, t in targets.items()})
     return replace(entry, targets=targets)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -28,6 +29,7 @@ from workers.dicom.treatment_records import TreatmentRecord, read_treatment_reco
 
 T = TypeVar("T")
 
+_REVIEW = ("ApprovalStatus", "ReviewDate", "ReviewTime", "ReviewerName")
 _NOUNS: dict[str, str] = {
     uid.RTStructureSetStorage: "structure set",
     **dict.fromkeys(SEG_CLASSES, "segmentation"),
@@ -195,7 +197,17 @@ def _distinct(versions: list[Instance]) -> list[int]:
                 _READERS[noun](instance.file.path)
             if not any(dcm.same_content(dataset, other) for other in datasets.values()):
                 datasets[number] = dataset
-    return list(datasets) or [0]
+    # A planning system keeps an object's UID when it is approved or rejected. The reviewed version stands.
+    statuses = {number: dcm.text(one, "ApprovalStatus").upper() for number, one in datasets.items()}
+    for dataset, keyword in product(datasets.values(), _REVIEW):
+        dataset.pop(keyword, None)
+    reviewed = [datasets[number] for number, status in statuses.items() if status in ("APPROVED", "REJECTED")]
+    earlier = {
+        n
+        for n, status in statuses.items()
+        if status == "UNAPPROVED" and any(dcm.same_content(datasets[n], one) for one in reviewed)
+    }
+    return sorted(datasets.keys() - earlier) or [0]
 
 
 def _is_start_of(file: File, other: File) -> bool:

@@ -138,7 +138,7 @@ def test_a_plan_that_comes_again_on_another_scan_is_not_added_unasked(patient, s
     person = patient(treated(0, 3), objects, [plan, dosed(30, plan, [(A, 18), (B, 18)])])
     person.decide("date", series=objects[0].SeriesInstanceUID, date=day(scan_day))
     (hold,) = (analysis := person.analyse()).result.holds
-    assert (hold.code, sums_gy(analysis)) == ("treatment", near(18, None))
+    assert (hold.code, sums_gy(analysis)) == ("treatment", near(18 if scan_day >= 7 else None, None))
     plans = []
     for delivered in ([0, 3], [3, 0], [3, 3]):
         analysis = person.choose(hold.choices[0], delivered=delivered).analyse()

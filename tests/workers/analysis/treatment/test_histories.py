@@ -4,13 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from pydicom.uid import RTIonPlanStorage
 from pytest import approx
 
+from service.phantom import encoding
+from service.phantom.anatomy import Lesion, scan_grid
 from service.phantom.dialects import BRAINLAB, ECLIPSE, GAMMAPLAN, HALCYON, MONACO, PLAIN, RAYSTATION, VENDORS
-from tests.support.exports import SIZES, History, Plan, sums_gy
+from tests.support.exports import SIZES, A, B, History, Plan, changed, day, images, sums_gy
 from tests.support.histories import Simulation
 from tests.workers.analysis.clinic import column, means_gy
 from tests.workers.patients import codes
+from workers.dicom.writing import item
 
 each_vendor = pytest.mark.parametrize("dialect", VENDORS, ids=lambda dialect: dialect.name)
 
@@ -198,9 +202,98 @@ def test_simulated_histories_give_no_wrong_sum_and_truthful_answers_give_every_o
 
 
 def test_a_dose_with_no_plan_that_is_low_enough_for_one_fraction_is_asked_about(sent):
-    analysis = sent(GAMMAPLAN, [0, 30], Plan(0, 1, 6, has_plan=False)).analyse()
+    analysis = sent(GAMMAPLAN, [0, 30], Plan(0, 1, 7, has_plan=False)).analyse()
     assert (codes(analysis), means_gy(analysis)[0], column(analysis, "role")[1]) == (
         ["per_fraction_dose"],
         None,
         "intra",
     )
+
+
+@pytest.mark.parametrize(("fractions", "holds"), [(10, ["treatment"]), (1, [])])
+def test_a_plan_without_its_dose_is_a_draft_only_of_a_plan_like_it(sent, fractions, holds):
+    bare = Plan(0, fractions, 3, (), label="Other", has_dose=False)
+    analysis = sent(ECLIPSE, [0, 70], bare, Plan(0, 1, 20, dated=2, approval="APPROVED")).analyse()
+    assert (codes(analysis), sums_gy(analysis)[0, 1]) == (holds, None if holds else near(inside(20)))
+
+
+@pytest.mark.parametrize(("treated", "holds"), [((1,), ["treatment"]), ((1, 2), [])])
+def test_a_plan_without_its_dose_is_a_copy_only_if_no_lesion_is_left_for_it(sent, treated, holds):
+    analysis = sent(
+        GAMMAPLAN, [0], Plan(0, 1, 20, treated), Plan(0, 1, 20, (2,), series="T2", has_dose=False)
+    ).analyse()
+    assert (codes(analysis), sums_gy(analysis)[0, 2]) == (holds, None if holds else near(inside(20)))
+
+
+def test_a_replan_on_a_repeat_mr_of_the_same_week_is_not_added_unasked(sent):
+    person = sent(GAMMAPLAN, [0, 3], Plan(0, 1, 15), Plan(3, 1, 18, label="Replan"))
+    assert sums_gy(person.analyse())[3, 1] is None
+    assert sums_gy(answered(person, 0, 1))[3, 1] == near(inside(18))
+
+
+@pytest.mark.parametrize(
+    ("dialect", "targets", "fractions", "scale", "hold"),
+    [
+        (HALCYON, (), 5, 0.2, "per_fraction_dose"),
+        (RAYSTATION, (), 5, 0.2, "per_fraction_dose"),
+        (HALCYON, (), 5, 10, "dose_off_prescription"),
+        (RAYSTATION, (1,), 1, 10, "dose_off_prescription"),
+        (BRAINLAB, (1,), 1, 2, "dose_off_prescription"),
+        (BRAINLAB, (1,), 1, 0.4, "dose_off_prescription"),
+    ],
+)
+def test_a_wrongly_scaled_dose_is_held_whatever_its_plan_prescribes(sent, dialect, targets, fractions, scale, hold):
+    analysis = sent(dialect, [0], Plan(0, fractions, 20 / fractions, targets, dose_scale=scale)).analyse()
+    assert (codes(analysis), sums_gy(analysis)[0, 1]) == ([hold], None)
+
+
+def test_a_whole_brain_plan_may_have_a_ctv(patient):
+    objects = History([0, 30], [Plan(0, 5, 4, ())]).objects(ECLIPSE)
+    own = next(one for one in objects if one.Modality == "RTSTRUCT")
+    rois = [
+        (one.name, one.contours(scan_grid((2, 2, 2), np.zeros(3), np.eye(3), (140, 140, 72)), np.eye(4), 24))
+        for one in (A, B, Lesion("CTV_Brain", (0, 0, 0), (55, 58, 30)))
+    ]
+    with_ctv = changed(
+        encoding.structure_set(encoding.Study("P", day(0)), images(0), rois), SOPInstanceUID=own.SOPInstanceUID
+    )
+    analysis = patient([with_ctv if one is own else one for one in objects]).analyse()
+    assert (codes(analysis), analysis.result.treatments[0].whole_brain, sums_gy(analysis)[0, 1]) == ([], True, near(20))
+
+
+def test_an_eqd2_is_no_rbe_weighted_dose_even_for_ions(patient):
+    ions = replace(RAYSTATION, plan_class=RTIonPlanStorage)
+    *objects, physical, eqd2 = History([0], [Plan(0, 3, 9, has_eqd2_copy=True)]).objects(ions)
+    person = patient(objects, [changed(eqd2, DoseComment="EQD2 a/b=10")])
+    assert codes(person.analyse()) == ["effective_dose"]
+    assert means_gy(person.add([physical]).analyse())[0] == near(inside(27))
+
+
+@pytest.mark.parametrize("groups", [2, 5])
+def test_a_fraction_group_for_each_lesion_is_not_one_lesions_course(patient, groups):
+    objects, numbers = History([0, 30], [Plan(0, 1, 20)]).objects(MONACO), range(1, groups + 1)
+    site = {"DoseReferenceStructureType": "SITE", "DoseReferenceType": "TARGET", "TargetPrescriptionDose": 20}
+    objects[-2].DoseReferenceSequence = [
+        item(DoseReferenceNumber=n, DoseReferenceDescription=f"GTV{n}", **site) for n in numbers
+    ]
+    objects[-2].FractionGroupSequence = [
+        item(
+            FractionGroupNumber=n,
+            NumberOfFractionsPlanned=1,
+            ReferencedDoseReferenceSequence=[item(ReferencedDoseReferenceNumber=n)],
+        )
+        for n in numbers
+    ]
+    analysis = patient(objects, rules={"schedule": {"plan_covers": "schedule"}}).analyse()
+    assert (codes(analysis), column(analysis, "role"), means_gy(analysis)[0]) == (
+        [],
+        ["pre", "follow-up"],
+        near(inside(20)),
+    )
+
+
+def test_a_plan_that_comes_again_once_it_is_approved_is_one_plan(patient):
+    objects = History([0], [Plan(0, 3, 9)]).objects(ECLIPSE)
+    approved = changed(objects[-2], ApprovalStatus="APPROVED", ReviewDate="20240109", ReviewerName="A^Doctor")
+    analysis = patient(objects, [approved]).analyse()
+    assert (codes(analysis), [one.approval for one in analysis.result.treatments]) == ([], ["approved"])

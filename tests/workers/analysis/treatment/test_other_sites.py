@@ -33,7 +33,9 @@ def test_a_gtv_on_an_mr_of_the_body_is_no_brain_lesion(patient, names):
     assert "another body site" in " ".join(analysis.unused)
 
 
-@pytest.mark.parametrize("names", [("", "GTV lung met"), ("CTSPINE", "GTV1"), ("CHEST", "GTV1", "Brainstem")])
+@pytest.mark.parametrize(
+    "names", [("", "GTV lung met"), ("", "GTV1", "Motor_Arm"), ("CTSPINE", "GTV1"), ("CHEST", "GTV1", "Brainstem")]
+)
 def test_a_brain_scan_that_is_named_for_the_primary_or_mislabelled_stays(patient, names):
     assert len(patient(treated(0, 3), scan_of(*names)).analyse().result.time_points) == 2
 
@@ -57,3 +59,9 @@ def test_a_head_and_neck_plan_may_reach_the_brain_so_it_is_not_set_aside(patient
     analysis = patient(treated(0, 3), neck).analyse()
     assert [one.set_aside for one in analysis.result.treatments] == [None, None]
     assert column(analysis, "cumulative") == [None]
+
+
+@pytest.mark.parametrize("bone", ["Femur_Neck_L", "FemHeadNeck_L", "Hueftkopf_re"])
+def test_the_head_and_neck_of_a_femur_are_in_the_pelvis(patient, bone):
+    analysis = patient(treated(0, 3), body_course(-400, ECLIPSE, ["PTV", "Bladder", bone], 20, 60)).analyse()
+    assert (codes(analysis), analysis.result.treatments[1].set_aside) == ([], "other_site")

@@ -5,7 +5,7 @@ from pytest import approx
 
 from service.phantom.dialects import BRAINLAB, HALCYON, MONACO
 from tests.support.exports import History, Plan
-from tests.workers.analysis.clinic import A, column, contoured, dosed, drawn, planned, treated, widened
+from tests.workers.analysis.clinic import A, B, column, contoured, dosed, drawn, planned, treated, widened
 from tests.workers.patients import codes, ref
 from workers.analysis.decisions import parse
 from workers.dicom.dataset import open_dataset
@@ -67,6 +67,15 @@ def test_a_site_prescribes_to_the_roi_that_it_names_or_else_to_each_that_fits(pa
     assert [column(analysis, "dose", n)[0].prescription_gy for n in (0, 1)] == expected_gy
 
 
+@pytest.mark.parametrize("other_gy", [18, 24])
+def test_an_unnamed_prescription_is_not_given_to_a_lesion_that_had_another(patient, other_gy):
+    plan = planned(0, drawn(0), 1, {1: 20})
+    del plan.DoseReferenceSequence[0].ReferencedROINumber
+    plan.DoseReferenceSequence[0].DoseReferenceDescription = ""
+    analysis = patient(contoured(0), [plan, dosed(0, plan, [(A, 20), (B, other_gy)])]).analyse()
+    assert [column(analysis, "dose", n)[0].prescription_gy for n in (0, 1)] == [20, None]
+
+
 def test_a_dose_at_a_point_is_shown_as_such_and_is_no_margin_dose(patient):
     analysis = patient(History([0], [Plan(0, 5, 6, (1,))]).objects(BRAINLAB)).analyse()
     (dose,) = column(analysis, "dose")
@@ -79,6 +88,7 @@ def test_a_dose_at_a_point_is_shown_as_such_and_is_no_margin_dose(patient):
     [
         ("fractions", {"delivered": 4}, None),
         ("fractions", {"delivered": 7}, '7 fractions cannot have been delivered: plan "Plan" has 4.'),
+        ("fractions", {"delivered": 7, "planned": 7}, '7 fractions cannot have been planned: plan "Plan" has 4.'),
         ("prescription", {"prescription_gy": 24}, None),
         ("prescription", {"prescription_gy": 48}, '48 Gy cannot be prescribed: plan "Plan" reaches only 36.0 Gy.'),
         ("prescription", {"prescription_gy": 24, "roi": "1.2:1"}, 'That ROI is not on the scan of plan "Plan".'),
