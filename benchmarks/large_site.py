@@ -10,6 +10,7 @@ from hashlib import sha256
 
 from models.pulsar.signature import freeze_signature
 from service.actions import registry
+from service.actions.actor import Actor
 from service.actions.importing import store_all, wait_until_analysed
 from service.phantom import encoding
 from service.phantom.patient import course
@@ -87,7 +88,7 @@ def add_originals(home: Home) -> None:
             rows = 5 * list(cohort.rows(tx, cohort.gather(tx, need_outcome=False), "paper"))
             names = [f"P{number}" for number in range(len(rows))]
             signature = freeze_signature(rows, names, paper_profile_hash=PROFILES["paper"].hash, synthetic=True)
-            registry.add(tx, signature, "benchmark")
+            registry.add(tx, signature, Actor("benchmark"))
             accounts.add(tx, "benchmark", "admin")
 
 

@@ -18,6 +18,7 @@ from benchmarks import plain_script
 from benchmarks.usual_case import print_table, seconds, timing_model, usual_course
 from service import demo
 from service.actions import registry
+from service.actions.actor import Actor
 from service.phantom import anatomy, encoding
 from service.phantom.patient import Visit
 from service.phantom.peers import export_to
@@ -45,7 +46,7 @@ def settle(site: demo.Demo) -> None:
 
 def activate_model(site: demo.Demo) -> None:
     with site.database.transaction() as tx:
-        registry.set_state(tx, registry.add(tx, timing_model(), "benchmark"), "active", "benchmark")
+        registry.set_state(tx, registry.add(tx, timing_model(), Actor("benchmark")), "active", Actor("benchmark"))
 
 
 def delays_s(site: demo.Demo, patient_id: str) -> tuple[float, float]:

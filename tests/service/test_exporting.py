@@ -2,7 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from workers.assessments.cohorts import real_or_phantoms, scorable, trained_on, write_table
+from service.actions.cohorts import write_cohort
+from workers.assessments.cohorts import real_or_phantoms, scorable, trained_on
+from workers.assessments.interface import CohortTable
+from workers.assessments.pulsar import cohort
 
 PHANTOM, REAL = SimpleNamespace(issuer="deltaomics-phantom"), SimpleNamespace(issuer="")
 
@@ -25,6 +28,8 @@ def test_a_training_patient_is_known_however_the_table_spelt_the_id(at_site, in_
     assert trained_on([in_table], patients) == {"seen"}
 
 
-def test_the_order_of_a_table_says_nothing_of_the_ids_behind_its_pseudonyms(tmp_path):
-    write_table(tmp_path / "t.csv", ["patient_id", "lesion_id"], [["b", "L2"], ["b", "L10"], ["a", "L1"]], {})
+def test_the_order_of_a_table_says_nothing_of_the_ids_behind_its_pseudonyms(tmp_path, monkeypatch):
+    table = CohortTable(["patient_id", "lesion_id"], [["b", "L2"], ["b", "L10"], ["a", "L1"]], False, {})
+    monkeypatch.setattr(cohort, "cohort_rows", lambda site: table)
+    write_cohort(None, "pulsar", tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text().split()[1:] == ["a,L1", "b,L2", "b,L10"]

@@ -24,20 +24,20 @@ def site(monkeypatch):
     members = [Stub(patient=Stub(id=n, pseudonym=f"p{n}"), lesion_id="L1", pair=pair) for n in range(20)]
     found = cohort.Cohort(False, [cohort.Member(**vars(one), outcome=Stub(volume_mm3=0, date=None)) for one in members])
 
-    def feature_sets_of(tx, patient, keys, perturbed):
+    def feature_sets(patient, keys, perturbed):
         return [
             Stub(key=key, profile=name, profile_hash=made, names=FEATURES, vals=random.random(len(FEATURES)))
             for key in keys
             for name, made in hashes.items()
         ]
 
-    monkeypatch.setattr(cohort.results, "feature_sets_of", feature_sets_of)
-    monkeypatch.setattr(cohort, "gather", lambda tx, **_: found)
-    return Stub(cohort=found, hashes=hashes)
+    monkeypatch.setattr(cohort, "cohort_among", lambda *_, **__: found)
+    return Stub(cohort=found, hashes=hashes, feature_sets=feature_sets, results=list)
 
 
 def test_the_frozen_signature_checks_the_sequence_and_the_voxel_size(site, monkeypatch):
     added = []
+    monkeypatch.setattr(registry, "StoredSite", lambda tx: site)
     monkeypatch.setattr(registry, "add", lambda tx, model, who: added.append(model))
     monkeypatch.setattr(registry, "set_state", lambda *_: "")
     registry.add_signature(None, "physicist")
@@ -46,12 +46,11 @@ def test_the_frozen_signature_checks_the_sequence_and_the_voxel_size(site, monke
 
 def test_lesions_with_features_of_an_older_paper_profile_are_counted_out(site):
     site.hashes["paper"] = "older"
-    assert list(cohort.rows(None, site.cohort, "standard")) == []
+    assert list(cohort.rows(site, site.cohort, "standard")) == []
     assert site.cohort.exclusions == Counter({"features of an older profile": 20})
 
 
-def test_the_prospective_score_takes_a_lesion_at_exactly_the_threshold_as_training_does(monkeypatch):
+def test_the_prospective_score_takes_a_lesion_at_exactly_the_threshold_as_training_does():
     scored = Stub(content={"score": 1}, outcome_ratio=3.6 / 4.5 - 2e-16, pseudonym="p", patient_id="P", issuer="")
-    monkeypatch.setattr(cohort.registry, "scored_forecasts", lambda tx, model: [scored])
     model = Stub(id="", output=None, card=Stub(synthetic=False, settings={}, training_patients=()))
-    assert cohort.prospective(None, model).events == 1
+    assert cohort.prospective(Stub(scored_lesions=lambda model_id: [scored]), model).events == 1

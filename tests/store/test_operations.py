@@ -9,6 +9,7 @@ import pytest
 
 from service import erasing
 from service.actions import outcomes
+from service.actions.actor import Actor
 from service.actions.deciding import decide as decide_checked
 from service.actions.importing import store_all
 from service.backups.layout import Manifest
@@ -271,9 +272,9 @@ def test_an_outcome_that_stands_is_not_imported_again(database, tmp_path):
     table.write_text("patient_id,lesion_id,date,volume_mm3\nSTAGED,L1,2024-03-01,420\nSTAGED,L2,,not assessable\n")
     with database.transaction() as tx:
         number = staged(tx, "STAGED")
-        assert [outcomes.import_table(tx, table, "tester", "the chart") for _ in range(2)] == [2, 0]
+        assert [outcomes.import_table(tx, table, Actor("tester"), "the chart") for _ in range(2)] == [2, 0]
         decide_checked(tx, number, {"kind": "outcome", "roi": "7.2:1", "assessable": False}, "tester", "a correction")
-        assert [outcomes.import_table(tx, table, "tester", "the chart") for _ in range(2)] == [1, 0]
+        assert [outcomes.import_table(tx, table, Actor("tester"), "the chart") for _ in range(2)] == [1, 0]
         tx.run("DELETE FROM jobs")
 
 

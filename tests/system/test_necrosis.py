@@ -11,6 +11,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from service.actions import registry
+from service.actions.actor import Actor
 from service.phantom import encoding
 from service.site import opened
 from service.web import accounts
@@ -34,7 +35,7 @@ def site(tmp_path_factory):
     with Site(folder, "[rules.waits]\nquiet_s = 0\n") as running, opened(Home.at(running.home)) as database:
         running.transaction = database.transaction
         with database.transaction() as tx:
-            registry.set_state(tx, registry.add(tx, MODEL, "tester"), "active", "tester")
+            registry.set_state(tx, registry.add(tx, MODEL, Actor("tester")), "active", Actor("tester"))
             accounts.add(tx, "ada", "physicist", "a long enough password")
             token = accounts.new_token(tx, "ada", "test", 1)[1]
         address, login = f"http://127.0.0.1:{running.http_port}", {"Authorization": f"Bearer {token}"}

@@ -1,19 +1,33 @@
 """Running the analysis on pydicom datasets, with the state that the service keeps between runs."""
 
 import hashlib
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
 
 from store.rules import Rules
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case, IssuedReport
-from workers.analysis.core import analyse
+from workers.analysis.core import Analysis, analyse
 from workers.analysis.decisions import Recorded, roi_ref
 from workers.assessments.decisions import parse
 from workers.dicom.objects import File
+from workers.reports.adaptation import adaptation_reports
+from workers.reports.due import due
 
 SHARED_CACHE = Cache()
 """Its keys are hashes of content, so all tests can share it."""
+
+
+@dataclass(frozen=True)
+class Reported(Analysis):
+    drafts: list
+    """The adaptation reports that are due."""
+
+
+def reported(case, cache=None):
+    analysis = analyse(case, cache)
+    return Reported(**vars(analysis), drafts=list(due(adaptation_reports(case, analysis), case.reports)))
 
 
 def ref(structures, roi_number=1):
@@ -66,7 +80,7 @@ class Patient:
         """With `commit`, the identities are kept and the drafts count as issued."""
         rules = Rules.model_validate(self.rules or {})
         state = list(self.decisions), list(self.identities.values()), dict(self.reports), self.now
-        analysis = analyse(Case(self.patient_id, self.issuer, list(self.files), rules, *state), self.cache)
+        analysis = reported(Case(self.patient_id, self.issuer, list(self.files), rules, *state), self.cache)
         if commit:
             self.identities |= {identity.label: identity for identity in analysis.identities}
             for draft in analysis.drafts:

@@ -133,10 +133,10 @@ def _reportable(case: Case, analysis: Analysis, timeline: Timeline) -> Iterator[
         before, summed = earlier_pending(pending, visit.day), in_sum_at(analysis.entries, visit, pending)
         if any(one.waiting for one in before):
             continue
-        # Neither a dose that is on its way nor a doubt that a later scan raises supersedes a report.
+        # A dose that is on its way, each day's treatment record and a later scan's doubt supersede no report.
         lasting = [entry for entry in summed if not entry.is_awaited]
         states = sorted(_state(entry, visit.day) for entry in lasting)
-        awaits_dose = len(lasting) < len(summed) or any(_is_doubted_later(entry, visit.day) for entry in summed)
+        awaits_dose = len(lasting) < len(summed) or any(_is_settled_later(entry, visit.day) for entry in summed)
         listed = [e for e in record if not visit.for_regions and (e in summed or (e.day or date.min) <= visit.day)]
         said = {"", *(hold.message for hold in all_holds if hold.time_point)}
         doubts = dict.fromkeys(entry.absent for entry in lasting if entry.absent not in said)
@@ -149,16 +149,21 @@ def _reportable(case: Case, analysis: Analysis, timeline: Timeline) -> Iterator[
         yield visit.key, Reportable(own, partial(write, count, own, awaits_dose, listed, remarks), awaits_dose)
 
 
-def _is_doubted_later(entry: Entry, day: date) -> bool:
+def _is_settled_later(entry: Entry, day: date) -> bool:
+    """Whether only a later scan casts doubt on an entry, or its fractions are being given after this day."""
+    if entry.is_under_way:
+        return day <= entry.last_recorded
     return bool(entry.doubts) and all(doubt.since > day for doubt in entry.doubts)
 
 
 def _state(entry: Entry, day: date) -> str:
     """All that the report on a scan of this day takes from an entry."""
+    if _is_settled_later(entry, day):
+        entry = replace(entry, records=() if entry.is_under_way else entry.records, doubts=(), basis="planned")
     digests = sorted(instance.file.digest for instance in entry.inputs or entry.objects)
-    if entry.problem or (entry.doubts and not _is_doubted_later(entry, day)):
+    if entry.problem or entry.doubts:
         return repr((digests, "in_doubt"))
-    return repr((digests, "planned" if entry.doubts or entry.basis == "planned" else str(entry.count)))
+    return repr((digests, "planned" if entry.basis == "planned" else str(entry.count)))
 
 
 def _possible_lesions(stage: Stage) -> Iterator[str]:

@@ -19,9 +19,9 @@ from service.phantom.anatomy import head_motion
 from service.phantom.encoding import registration
 from tests.workers.input.objects import STUDY, cube, dose, grid, images, plan, structures
 from tests.workers.patients import Patient, codes
+from tests.workers.reports.issuing import sr_of
 from workers.analysis.cache import Cache
 from workers.dicom.writing import item, reference
-from workers.reports.formats.sr.adaptation import structured_report
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.filterwarnings("error::RuntimeWarning")]
 
@@ -119,10 +119,10 @@ def capped():
 
 
 def outcome(case):
-    analysis = case.analyse(commit=False)
+    analysis = case.reported(commit=False)
     json.dumps(analysis.result.to_json(), allow_nan=False)
     assert "nan" not in repr([analysis.result.lesions]).replace("=", " ").replace(",", " ").replace(")", " ").split()
-    assert all(structured_report(draft, case.now).data for draft in analysis.drafts)
+    assert all(sr_of(draft).data for draft in analysis.drafts)
     assert all(hold.message and hold.choices for hold in analysis.result.holds)
     assert analysis.result.holds or analysis.result.lesions, "neither a result nor a hold"
     return codes(analysis) or ["result"]

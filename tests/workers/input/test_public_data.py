@@ -6,9 +6,8 @@ import SimpleITK as sitk
 from pydicom import dcmread
 
 from tests.workers.input.objects import stacks_in
-from tests.workers.patients import codes
+from tests.workers.patients import codes, reported
 from workers.analysis.case import Case
-from workers.analysis.core import analyse
 from workers.dicom.dataset import open_dataset, pixels
 from workers.dicom.doses import read_dose, read_dose_grid
 from workers.dicom.folders import find
@@ -26,7 +25,7 @@ from workers.offline import cases_of
 def analyses(data, tmp_path):
     def run(name):
         found = find([data / name], tmp_path, lambda _: None, lambda *_: None)
-        return [analyse(case) for case in cases_of(found, Case("", "", []))]
+        return [reported(case) for case in cases_of(found, Case("", "", []))]
 
     return run
 

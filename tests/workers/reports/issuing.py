@@ -9,11 +9,11 @@ import pydicom
 
 from models.prediction import Contribution, Prediction
 from models.statistics.estimate import Estimate
-from workers.analysis.result import Result
+from workers.reports.formats import sr
 from workers.reports.report import Issue
 
 NOW = datetime(2024, 2, 7, 12, 30, tzinfo=UTC)
-ISSUE = Issue(NOW, "2.25.11", "2.25.12")
+ISSUE = Issue(NOW, "2.25.12", sr_uid="2.25.11")
 NAMES = ["Yamada^Tarou=山田^太郎=やまだ^たろう", "Иванова^Мария", "Παπαδόπουλος^Νίκος", "قباني^نزار", "Müller^Jörg"]
 
 PREDICTION = Prediction(
@@ -58,8 +58,8 @@ def named(draft, name):
     return replace(draft, study={**draft.study, "PatientName": name})
 
 
-def content_of(draft):
-    return Result("P", "", (), tuple(draft.time_points), tuple(draft.lesions))
+def sr_of(report, previous=None, review=None):
+    return sr.render(report, Issue.of(report, NOW, previous, review))[0]
 
 
 def read(document):

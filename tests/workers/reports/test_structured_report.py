@@ -11,8 +11,7 @@ from pydicom.sr.codedict import codes
 
 from service.phantom import encoding
 from tests.workers.patients import Patient
-from tests.workers.reports.issuing import NAMES, NOW, complaints, content_of, named, predicted, read, with_latest
-from workers.reports.formats.sr.adaptation import structured_report
+from tests.workers.reports.issuing import NAMES, NOW, complaints, named, predicted, read, sr_of, with_latest
 from workers.reports.report import Review
 
 
@@ -45,7 +44,7 @@ def numbers(dataset, value):
 
 def test_highdicom_reads_each_lesions_volumes_under_one_tracking_uid(draft, visits):
     volumes_mm3 = {}
-    for group in groups_of(structured_report(draft, NOW)):
+    for group in groups_of(sr_of(draft)):
         (volume,) = group.get_measurements(name=codes.SCT.Volume)
         assert volume.unit.value == "mm3"
         assert group.finding_sites[0].value == codes.SCT.Brain
@@ -59,7 +58,7 @@ def test_standard_codes_mean_what_pydicoms_dictionary_says(draft):
     for scheme in ("DCM", "SCT"):
         for value, (meaning, _) in (entry for concept in concepts[scheme].values() for entry in concept.items()):
             known.setdefault((scheme, value), set()).add(meaning.lower().split(" (")[0])
-    dataset = read(structured_report(predicted(draft), NOW))
+    dataset = read(sr_of(predicted(draft)))
     used = {
         (code.CodeValue, code.CodingSchemeDesignator, code.CodeMeaning)
         for one in items_of(dataset)
@@ -72,7 +71,7 @@ def test_standard_codes_mean_what_pydicoms_dictionary_says(draft):
 
 def test_image_regions_lie_on_the_lesions_surface_in_the_slices_they_name(draft, visits):
     images = {image.SOPInstanceUID: (visit, image) for visit in visits for image in visit.images}
-    regions = [region for group in groups_of(structured_report(draft, NOW)) for region in group.roi]
+    regions = [region for group in groups_of(sr_of(draft)) for region in group.roi]
     assert len(regions) > 25
     for region in regions:
         visit, image = images[region.ContentSequence[0].referenced_sop_instance_uid]
@@ -93,7 +92,7 @@ def test_regions_on_a_multi_frame_mr_name_their_frames(data, tmp_path):
     for keyword in ("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID"):
         structures[keyword] = mr[keyword]
 
-    document = structured_report(Patient(tmp_path, [mr, structures]).analyse().drafts[0], NOW)
+    document = sr_of(Patient(tmp_path, [mr, structures]).analyse().drafts[0])
     dumped(document, tmp_path)
     (group,) = groups_of(document)
     assert sorted(region.ContentSequence[0].referenced_frame_numbers[0] for region in group.roi) == frames
@@ -105,7 +104,7 @@ def test_contours_between_slices_give_a_group_without_regions(visits, tmp_path):
     visit = visits[0]
     rings = [ring + np.array([0, 0, 0.7]) for ring in visit.lesions[0].contours(visit.grid, visit.pose)]
     structures = encoding.structure_set(visit.study, visit.images, [("GTV1", rings)])
-    document = structured_report(Patient(tmp_path, [*visit.images, structures]).analyse().drafts[0], NOW)
+    document = sr_of(Patient(tmp_path, [*visit.images, structures]).analyse().drafts[0])
 
     assert "SCOORD" not in dumped(document, tmp_path)
     (group,) = highdicom.sr.srread(BytesIO(document.data)).content.get_image_measurement_groups()
@@ -113,7 +112,7 @@ def test_contours_between_slices_give_a_group_without_regions(visits, tmp_path):
 
 
 def test_a_prediction_comes_with_all_that_it_rests_on(draft, tmp_path):
-    document = structured_report(predicted(draft), NOW)
+    document = sr_of(predicted(draft))
     text = dumped(document, tmp_path)
     (probability,) = named_items(read(document), "122157")
 
@@ -130,15 +129,15 @@ def test_a_prediction_comes_with_all_that_it_rests_on(draft, tmp_path):
 
 
 def test_with_no_model_it_says_so_and_is_unverified(draft, tmp_path):
-    document = structured_report(draft, NOW)
+    document = sr_of(draft)
     assert "No prediction model is active" in dumped(document, tmp_path)
     assert read(document).VerificationFlag == "UNVERIFIED"
     assert "VerifyingObserverSequence" not in read(document)
 
 
 def test_a_reviewed_revision_names_its_verifier_and_what_changed(draft, tmp_path):
-    previous = content_of(with_latest(draft, "L1", volume_mm3=9000.0))
-    document = structured_report(draft, NOW, previous, Review("CLINIC\\Иванова", NOW, "Radiosurgery"))
+    previous = with_latest(draft, "L1", volume_mm3=9000.0).content
+    document = sr_of(draft, previous, Review("CLINIC\\Иванова", NOW, "Radiosurgery"))
     dumped(document, tmp_path)
 
     dataset = read(document)
@@ -152,7 +151,7 @@ def test_a_reviewed_revision_names_its_verifier_and_what_changed(draft, tmp_path
 
 @pytest.mark.parametrize("name", NAMES)
 def test_names_in_any_script_survive(draft, name, tmp_path):
-    document = structured_report(with_latest(named(draft, name), "L1", roi_name=name), NOW)
+    document = sr_of(with_latest(named(draft, name), "L1", roi_name=name))
     assert name in dumped(document, tmp_path)
     assert highdicom.sr.srread(BytesIO(document.data)).PatientName == name
 
@@ -161,7 +160,7 @@ def test_a_withdrawal_names_its_predecessor_and_has_no_measurement(withdrawal, t
     issued, analysis = withdrawal
     (draft,) = analysis.drafts
     draft = replace(draft, predecessor=replace(draft.predecessor, sop_uid="2.25.7", series_uid="2.25.8"))
-    document = structured_report(draft, NOW, content_of(issued))
+    document = sr_of(draft, issued.content)
 
     text = dumped(document, tmp_path)
     assert "is withdrawn" in text

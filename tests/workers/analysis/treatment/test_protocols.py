@@ -14,7 +14,9 @@ from tests.workers.analysis.clinic import column
 from tests.workers.analysis.treatment.body import body_course
 from tests.workers.patients import SHARED_CACHE, codes
 from workers.analysis.case import Case
-from workers.assessments.pulsar.assessing import Models, with_predictions
+from workers.assessments.interface import InUse
+from workers.assessments.pulsar.assessing import with_predictions
+from workers.reports.due import due
 
 each_vendor = pytest.mark.parametrize("dialect", VENDORS, ids=lambda dialect: dialect.name)
 
@@ -91,6 +93,6 @@ EXPORTS = {
 def test_the_adaptation_report_has_its_prediction_on_default_settings(patient, export, has_plans, dialect):
     history, model = History([0, 30], EXPORTS[export]()), volume_model()
     analysis = patient((history if has_plans else without_plans(history)).objects(dialect)).analyse()
-    analysis, _ = with_predictions(analysis, Case("P", "", []), Models({model.id: model}, model.id), SHARED_CACHE)
-    found = [lesion.observations[1].prediction for lesion in analysis.drafts[1].lesions]
+    current = with_predictions(Case("P", "", []), analysis, InUse(model), SHARED_CACHE).reports
+    found = [lesion.observations[1].prediction for lesion in list(due(current, {}))[1].lesions]
     assert [one and one.probability for one in found] == [approx(1 / (1 + 2.71828**0.35), abs=0.01)] * 2

@@ -16,20 +16,23 @@ from workers.reports.statement import StatementReport
 
 SOP_CLASS = EncapsulatedPDFStorage
 
-_TYPESET: WeakKeyDictionary[Issue, bytes] = WeakKeyDictionary()
+_TYPESET: WeakKeyDictionary[Report, dict[Issue, bytes]] = WeakKeyDictionary()
 
 
 def pdf_of(report: Report, issue: Issue) -> bytes:
     """The plain PDF. An issue is typeset once, however many formats show it."""
-    if issue not in _TYPESET:
+    if issue not in (typeset := _TYPESET.setdefault(report, {})):
         assert isinstance(report, Draft | StatementReport)
-        _TYPESET[issue] = adaptation_pdf(report, issue) if isinstance(report, Draft) else statement_pdf(report, issue)
-    return _TYPESET[issue]
+        typeset[issue] = adaptation_pdf(report, issue) if isinstance(report, Draft) else statement_pdf(report, issue)
+    return typeset[issue]
 
 
 def render(report: Report, issue: Issue) -> list[Document]:
+    return [encapsulated(report, pdf_of(report, issue), issue)]
+
+
+def encapsulated(report: Report, pdf: bytes, issue: Issue) -> Document:
     """Revisions of one report share a series, as those of its SR do."""
-    pdf = pdf_of(report, issue)
     own = item(
         SOPClassUID=SOP_CLASS,
         Modality="DOC",
@@ -49,4 +52,4 @@ def render(report: Report, issue: Issue) -> list[Document]:
         EncapsulatedDocumentLength=len(pdf),
     )
     put(own, "ConceptNameCodeSequence", REPORT.sequence())
-    return [document(report, issue.at, own)]
+    return document(report, issue.at, own)
