@@ -52,6 +52,16 @@ class StructureSet:
     contoured_images: frozenset[ImageRef]
     rois: tuple[Roi, ...]
     is_segmentation: bool = False
+    approval: str = ""
+    """APPROVED, UNAPPROVED or REJECTED. Many planning systems state none."""
+
+    @property
+    def is_approved(self) -> bool:
+        return self.approval == "APPROVED"
+
+    @property
+    def is_rejected(self) -> bool:
+        return self.approval == "REJECTED"
 
     @cached_property
     def listed_images(self) -> frozenset[ImageRef]:
@@ -105,6 +115,7 @@ def read_structure_set(path: Path, *, images: bool = True) -> StructureSet:
             series={text(item, "SeriesInstanceUID"): image_refs([item]) for item in series if images},
             contoured_images=image_refs(items(dataset, "ROIContourSequence", "ContourSequence") if images else []),
             rois=rois,
+            approval=text(dataset, "ApprovalStatus").upper(),
         )
 
 

@@ -1,0 +1,89 @@
+"""The separate pieces of a shape."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import combinations, pairwise, product
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.spatial import KDTree
+
+from workers.imaging import polygons
+from workers.imaging.shape import Plane, Shape
+from workers.imaging.volume import Floats
+
+TOUCHING_MM = 0.3
+"""Contours in one plane, or in neighbouring ones, touch if they come this close when seen along the normal."""
+_MOST_RINGS_IN_A_PLANE = 40
+
+
+@lru_cache(maxsize=256)
+def pieces_of(shape: Shape) -> tuple[Shape, ...]:
+    """The parts of a shape that do not touch each other, largest first. The order is the same wherever it lies."""
+    found = [piece for part in shape.pieces for piece in _connected(part) if piece.volume_mm3 > 0]
+    if len(found) < 2:
+        return (shape,)
+    return tuple(sorted(found, key=lambda piece: (-round(piece.volume_mm3, 3), *_first_corner(piece))))
+
+
+def joined(pieces: Sequence[Shape]) -> Shape:
+    """Some pieces of one shape, as a shape."""
+    planes: dict[float, Plane] = {}
+    for plane in (plane for piece in pieces for plane in piece.planes):
+        known = planes.get(plane.height_mm)
+        planes[plane.height_mm] = replace(plane, rings=known.rings + plane.rings) if known else plane
+    return Shape(tuple(planes[height_mm] for height_mm in sorted(planes)), pieces[0].pose)
+
+
+def gap_mm(one: Shape, other: Shape) -> float:
+    """The least distance between two shapes, to about half a millimetre."""
+    mine, theirs = (np.concatenate([shape.vertices_mm, shape.probes_mm]) for shape in (one, other))
+    return float(KDTree(mine).query(theirs)[0].min())
+
+
+def is_within(one: Shape, other: Shape, distance_mm: float) -> bool:
+    """Whether the gap between two shapes is less than this."""
+    apart_mm = np.maximum(one.bounds_mm[0] - other.bounds_mm[1], other.bounds_mm[0] - one.bounds_mm[1])
+    return bool(apart_mm.max() < distance_mm) and gap_mm(one, other) < distance_mm
+
+
+def _first_corner(piece: Shape) -> tuple[float, ...]:
+    plane = piece.planes[0]
+    return plane.height_mm, *np.concatenate(plane.rings).min(axis=0).tolist()
+
+
+def _connected(shape: Shape) -> list[Shape]:
+    planes = shape.planes
+    if max(len(plane.rings) for plane in planes) > _MOST_RINGS_IN_A_PLANE:
+        return [shape]
+    layers = [[(p, r) for r in range(len(plane.rings))] for p, plane in enumerate(planes)]
+    pairs = [pair for layer in layers for pair in combinations(layer, 2)]
+    for (lower, below), (upper, above) in pairwise(zip(planes, layers, strict=True)):
+        pairs += product(below, above) if upper.bottom_mm - lower.top_mm < 0.01 else ()
+    groups = DisjointSet(ring for layer in layers for ring in layer)
+    for a, b in pairs:
+        if not groups.connected(a, b) and _touch(planes[a[0]].rings[a[1]], planes[b[0]].rings[b[1]]):
+            groups.merge(a, b)
+    if groups.n_subsets == 1:
+        return [shape]
+    return [
+        joined([Shape((replace(planes[p], rings=(planes[p].rings[r],)),), shape.pose) for p, r in sorted(group)])
+        for group in groups.subsets()
+    ]
+
+
+def _touch(one: Floats, other: Floats) -> bool:
+    """Whether two rings come close, cross, or lie one within the other."""
+    if (one.min(axis=0) > other.max(axis=0) + TOUCHING_MM).any():
+        return False
+    for ring, points in ((one, other), (other, one)):
+        edges = polygons.edges_of([ring])
+        if polygons.inside(edges, points).any():
+            return True
+        # Two long edges can cross far from any corner.
+        along = np.linspace(points, np.roll(points, -1, axis=0), 8, endpoint=False).reshape(-1, 2)
+        x, y = np.ascontiguousarray(along.T)
+        if polygons.inside(edges, along).any() or polygons.distances_mm(edges, x, y).min() <= TOUCHING_MM:
+            return True
+    return False
