@@ -18,7 +18,7 @@ TABLE = {
         Skull base met|18Gy GTV1|GTV_2400|Ring-enhancing met|Necrotic met|Brain met 1|GTV1@CTV|GTV Lt ventricle|
         Met 12mm|GTV cav sinus|GTV_marginal""",
     (Claim.UNKNOWN, "metastasis"): """Lt Frontal|Vol2016|R cerebellum|Rt temporal|1|A|Lt Frontal 18Gy|Brainstem@GTV|
-        Brainstem-PTV|BrainStem_minus_GTV|Cav sinus""",
+        Brainstem-PTV|BrainStem_minus_GTV|Cav sinus|GTV2@CONTROL|Met 3@AVOIDANCE""",
     (Claim.OLD, "metastasis"): "GTV1_old|GTVold|prev GTV|GTV1 copy|GTV_preop",
     (Claim.UNION, "metastasis"): "GTV_ALL|GTVall@GTV|GTV_Total|GTVs|All mets|GTV sum",
     (Claim.MARGIN, "metastasis"): """PTV|PTV1@PTV|PTV_2400|PTV_all|PGTV|GTV+2mm|GTV1 + 1|GTV_2mm|GTV_exp|Met 1@PTV|
@@ -31,7 +31,7 @@ TABLE = {
         Eye, Right|Hippocampus_L|SpinalCord|Glnd_Lacrimal_L|Pituitary|Oral cavity|Cavity_Nasal@CAVITY|Thalamus@ORGAN|
         Cerebellum@OAR|Brain-GTV|Brain - PTV|Brain_minus_GTVs|PTV-GTV|PTV1-GTV1|Ring1|GTV_ring|GTVring|zPTV_opt|
         z_inner|Shell 5mm|Dose 12[Gy]|12Gy|50%|V12|Plan1[50%]12.00Gy|CouchSurface|Mask@FIXATION|Inner@CONTROL|
-        GTV1@DOSE_REGION|Normal brain|Edema+5mm""",
+        GTV1@DOSE_REGION|Normal brain|Edema+5mm|PTV1@CONTROL|GTV_old@AVOIDANCE""",
 }
 ROWS = [(row.strip(), *verdict) for verdict, rows in TABLE.items() for row in rows.split("|")]
 
@@ -89,11 +89,11 @@ def test_one_outline_is_chosen_for_each_lesion_and_the_rest_are_listed(patient, 
     assert len(analysis.result.time_points[0].left_out) == len(rois) - len(lesions)
 
 
-def test_free_text_names_are_found_by_the_dose_and_then_by_tracking(patient):
+def test_free_text_names_are_found_by_the_dose_and_then_by_tracking_and_the_rest_are_asked_about(patient):
     first, plan = contoured(0, [FRONTAL, PARIETAL, ball("Motor strip", (-28, 6, 6.3), 5)]), planned(0, drawn(0), 3, {})
     later = contoured(30, at(30, named(A, "a"), named(B, "b"), named(C, "c")))
     analysis = patient(first, [plan, dosed(0, plan, [(A, 18), (B, 18)])], later).analyse()
-    assert codes(analysis) == []
+    assert codes(analysis) == ["uncertain_roi"] * 2
     assert [column(analysis, "roi_name", n) for n in range(2)] == [["Lt Frontal", "a"], ["Rt Parietal", "b"]]
     assert [one.roi_name for point in analysis.result.time_points for one in point.left_out] == ["Motor strip", "c"]
 

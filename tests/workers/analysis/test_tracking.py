@@ -101,13 +101,12 @@ def test_the_overlap_of_a_split_lesions_pieces_counts_once(patient):
 
 
 @pytest.mark.parametrize("ratio", [0.2, 5])
-@pytest.mark.parametrize(("joined_on", "state"), [(0, "split"), (30, "merged")])
-def test_a_small_lesion_in_one_roi_with_a_large_one_is_not_lost_when_it_changes_much(patient, joined_on, state, ratio):
+def test_a_small_lesion_in_one_roi_with_a_large_one_is_not_lost_when_it_changes_much(patient, ratio):
     small = ball("GTV2", B.centre_mm, 6).scaled(min(1, 1 / ratio))
     lesions = {0: [A, small], 30: [*at(30, A), small.scaled(ratio)]}
-    analysis = patient(*(contoured(n, [own] if n == joined_on else own) for n, own in lesions.items())).analyse()
+    analysis = patient(*(contoured(n, [own] if n == 0 else own) for n, own in lesions.items())).analyse()
     before_mm3, after_mm3 = (sum(lesion.volume_mm3 for lesion in own) for own in lesions.values())
-    assert (codes(analysis), column(analysis, "state", -1)[-1]) == ([], state)
+    assert (codes(analysis), column(analysis, "state", -1)[-1]) == ([], "split")
     assert column(analysis, "volume_ratio", -1)[-1] == approx(after_mm3 / before_mm3, rel=0.02)
 
 

@@ -1,6 +1,7 @@
 """Reading a visit's ROIs as outlines, with what their names and the physicists' decisions say of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from workers.analysis.case import Run
 from workers.analysis.decisions import REGIONS, UseRoi, roi_ref
 from workers.analysis.holds import Choice, Code, choice
+from workers.analysis.lesions.dividing import divide
 from workers.analysis.lesions.outlines import Outline, newness
+from workers.analysis.lesions.roi_evidence import Evidence
 from workers.analysis.lesions.roi_names import Claim, Verdict, classify
 from workers.analysis.result import LeftOut
 from workers.analysis.visits.assembly import Drawing, Visit
@@ -20,12 +23,22 @@ from workers.imaging.polygons import BadContours
 from workers.imaging.shape import Shape
 from workers.imaging.volume import Floats
 
+WIDEST_EXCLUDED_MM = 80
+"""An organ or a helper that spans more is no lesion, whatever else is known of it."""
+
 
 class Candidates:
-    """`outlines` may be lesions. `offers` are the choices that would make one of an ROI in `left_out`."""
+    """`outlines` may be lesions. `offers` are the choices that would make one of an ROI in `left_out`.
 
-    def __init__(self, run: Run, visit: Visit, is_planned: Callable[[Drawing, Roi], bool]) -> None:
-        self._run, self._visit, self._is_planned = run, visit, is_planned
+    `excluded` are named like organs or helpers but small enough to be lesions, `rejected` are of rejected structure
+    sets, and `declined` are left out by a decision. `has_broken_lesion` says that an ROI which is or may be a lesion is
+    on hold, and in no track.
+    """
+
+    def __init__(self, run: Run, visit: Visit, evidence: Evidence) -> None:
+        self._run, self._visit, self._evidence = run, visit, evidence
+        self.excluded: list[Outline] = []
+        self.declined: list[Outline] = []
         self.left_out: list[LeftOut] = []
         self.offers: list[Choice] = []
         self.has_broken_lesion = False
@@ -40,7 +53,11 @@ class Candidates:
         self._decided_names = {rois[ref][1].name for ref, decision in self._decisions.items() if decision.use != "none"}
         outlines = [outline for ref, (drawing, roi) in rois.items() if (outline := self._read(ref, drawing, roi))]
         self._carry_decisions_over(outlines)
-        self.outlines = [outline for outline in outlines if self._stands(outline)]
+        if not visit.for_regions:
+            outlines = self._divided(outlines)
+        outlines = [outline for outline in outlines if self._stands(outline)]
+        self.outlines = [outline for outline in outlines if not outline.is_rejected]
+        self.rejected = [outline for outline in outlines if outline.is_rejected]
         if visit.for_regions:
             self._name_regions()
 
@@ -60,28 +77,67 @@ class Candidates:
             for outline in (outline for outline in named or vague if outline.claim != Claim.DECIDED):
                 outline.verdict = Verdict(Claim.NAMED, "necrosis")
 
-    def leave(self, outline: Outline, reason: str) -> None:
-        self.left_out.append(LeftOut(outline.ref, outline.roi.name, reason))
+    def leave(self, outline: Outline, reason: str, *, may_be_lesion: bool = False) -> None:
+        self.left_out.append(LeftOut(outline.ref, outline.title, reason, may_be_lesion))
+
+    def mention(self, outline: Outline, remark: str) -> None:
+        """Have page one name an outline that is left out, with more to its reason."""
+        for n, left in enumerate(self.left_out):
+            if left.roi == outline.ref and not left.may_be_lesion:
+                self.left_out[n] = replace(left, reason=f"{left.reason}, {remark}", may_be_lesion=True)
 
     def _read(self, ref: str, drawing: Drawing, roi: Roi) -> Outline | None:
         verdict, decision = classify(roi, self._visit.rules.names), self._decisions.get(ref)
-        if verdict.claim == Claim.UNKNOWN and self._is_planned(drawing, roi):
+        is_planned, may_be_lesion = self._evidence.is_planned(drawing, roi), False
+        if verdict.claim == Claim.UNKNOWN and is_planned:
             verdict = replace(verdict, claim=Claim.PLANNED)
         if not (roi.rings or roi.problem):
             reason = "it has no closed contours"
+            may_be_lesion = is_planned and verdict.claim <= Claim.PLANNED and not self._is_redrawn(drawing, roi)
         elif verdict.claim == Claim.NONE and not decision and roi.name not in self._decided_names:
             reason = verdict.reason
             self.offers += self.offer(roi.name, ref)
+            if self._is_contestable(drawing, roi, verdict):
+                with suppress(BadContours):
+                    self.excluded.append(Outline(drawing, roi, self._shape(drawing, roi), verdict))
+                    return None
         else:
             try:
                 return Outline(drawing, roi, self._shape(drawing, roi), verdict, verdict.claim == Claim.MARGIN)
             except BadContours as error:
                 reason = f"it {error}"
                 is_lesion = decision.use != "none" if decision else verdict.claim <= Claim.PLANNED
-                if is_lesion and not self._is_redrawn(drawing, roi):
+                is_current = not self._is_redrawn(drawing, roi) and bool(decision or not drawing.structures.is_rejected)
+                if is_lesion and is_current:
                     self._hold_broken(ref, roi, error)
-        self.left_out.append(LeftOut(ref, roi.name, reason))
+                is_open = not decision and verdict.claim == Claim.UNKNOWN and _extent_mm(roi) <= WIDEST_EXCLUDED_MM
+                may_be_lesion = is_current and (is_lesion or is_open)
+        self.left_out.append(LeftOut(ref, roi.name, reason, may_be_lesion))
         return None
+
+    def _is_contestable(self, drawing: Drawing, roi: Roi, verdict: Verdict) -> bool:
+        """Whether other evidence could show that an ROI is a lesion, against its name or type."""
+        is_closed = verdict.is_final or self._visit.for_regions or drawing.structures.is_rejected
+        return not is_closed and _extent_mm(roi) <= WIDEST_EXCLUDED_MM
+
+    def _divided(self, outlines: Sequence[Outline]) -> list[Outline]:
+        """With an outline for each lesion in an ROI. Of decisions about a piece and its ROI, the later counts."""
+        verdicts = {outline: self._decided(outline) for outline in outlines}
+        # One that is left out still accounts for its piece in a union.
+        wholes = [one if verdicts[one].claim == Claim.NONE else replace(one, verdict=verdicts[one]) for one in outlines]
+        found: list[Outline] = []
+        for outline, whole in zip(outlines, wholes, strict=True):
+            stands = verdicts[outline].claim != Claim.NONE
+            parts = divide(self._run.decisions, self._evidence.match_earlier, whole, wholes) if stands else []
+            found += [replace(part, verdict=outline.verdict) for part in parts] if len(parts) > 1 else [outline]
+        pieces = [outline for outline in found if outline.piece]
+        for piece in pieces:
+            if self._run.decisions.all(UseRoi, roi=[piece.ref]):
+                self._decisions[piece.ref] = self._run.decisions.all(UseRoi, roi=[piece.ref, piece.roi_ref])[-1]
+        self._carry_decisions_over(pieces)
+        for piece in (piece for piece in pieces if piece.roi_ref in self._decisions):
+            self._decisions.setdefault(piece.ref, self._decisions[piece.roi_ref])
+        return found
 
     def _hold_broken(self, ref: str, roi: Roi, error: BadContours) -> None:
         self.has_broken_lesion = True
@@ -90,7 +146,8 @@ class Candidates:
         self._run.hold(Code.BAD_CONTOURS, ref, message, [leave], self._visit.key)
 
     def _newer_than(self, drawing: Drawing) -> list[Drawing]:
-        return [other for other in self._visit.drawings if newness(other) > newness(drawing)]
+        standing = (other for other in self._visit.drawings if not other.structures.is_rejected)
+        return [other for other in standing if newness(other) > newness(drawing)]
 
     def _is_redrawn(self, drawing: Drawing, roi: Roi) -> bool:
         twins = (twin for other in self._newer_than(drawing) for twin in other.structures.rois)
@@ -99,7 +156,7 @@ class Candidates:
     def _shape(self, drawing: Drawing, roi: Roi) -> Shape:
         if roi.frame_uid != drawing.structures.frame_uid:
             raise BadContours("is in another frame of reference than the rest of its structure set")
-        if roi.rings and np.ptp(np.concatenate(roi.rings), axis=0).max() > limits.LESION_EXTENT_MM:
+        if _extent_mm(roi) > limits.LESION_EXTENT_MM:
             raise BadContours(f"spans more than {limits.LESION_EXTENT_MM} mm")
         own = _step(drawing.drawn_on)
         same_frame = [] if len(drawing.inputs) > 1 else _step(self._visit.scan)
@@ -129,20 +186,27 @@ class Candidates:
                 if heir:
                     self._decisions.setdefault(heir.ref, decision)
 
-    def _stands(self, outline: Outline) -> bool:
-        """Apply the decision about an outline, and say whether it may still be a lesion."""
+    def _decided(self, outline: Outline) -> Verdict:
+        """The verdict on an outline, once any decision about it is applied."""
         decision = self._decisions.get(outline.ref)
         if decision is None:
-            if outline.claim != Claim.NONE:
-                return True
-            self.leave(outline, outline.verdict.reason)
-        elif decision.use == "none":
-            self.leave(outline, "a decision leaves it out")
+            return outline.verdict
+        if decision.use == "none":
+            return Verdict(Claim.NONE, reason="a decision leaves it out", is_final=True)
+        kind = "metastasis" if decision.use == "cavity" else decision.use
+        return Verdict(Claim.DECIDED, kind, cavity=decision.use == "cavity")
+
+    def _stands(self, outline: Outline) -> bool:
+        """Apply the decision about an outline, and say whether it may still be a lesion."""
+        verdict = self._decided(outline)
+        if verdict.claim != Claim.NONE:
+            outline.verdict = verdict
+        elif self._is_contestable(outline.drawing, outline.roi, verdict):
+            self.excluded.append(outline)
         else:
-            kind = "metastasis" if decision.use == "cavity" else decision.use
-            outline.verdict = Verdict(Claim.DECIDED, kind, cavity=decision.use == "cavity")
-            return True
-        return False
+            self.leave(outline, verdict.reason)
+            self.declined += [outline] * (outline.ref in self._decisions)
+        return verdict.claim != Claim.NONE
 
 
 def _counterpart(outline: Outline, drawing: Drawing, outlines: Sequence[Outline]) -> Outline | None:
@@ -151,6 +215,10 @@ def _counterpart(outline: Outline, drawing: Drawing, outlines: Sequence[Outline]
     namesakes = [other for other in alike if other.roi.name == outline.roi.name and other.overlap(outline) >= 0.3]
     renamed = [other for other in alike if other.kind == outline.kind and other.dice(outline) >= 0.5]
     return max(namesakes or renamed, key=outline.dice, default=None)
+
+
+def _extent_mm(roi: Roi) -> float:
+    return float(np.ptp(np.concatenate(roi.rings), axis=0).max()) if roi.rings else 0.0
 
 
 def _step(stack: Stack | None) -> list[Floats]:

@@ -1,5 +1,6 @@
 """Labels and Tracking UIDs, which never change and are never given twice."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,7 +17,9 @@ def label_number(identity: Identity) -> int:
 def identify(case: Case, tracks: Sequence[Track]) -> dict[Track, Identity]:
     """Give each track the identity that was issued for one of its ROIs, or else a label that was never used."""
     issued = sorted(case.identities, key=label_number)
-    owners = {ref: track for track in tracks for ref in track.refs}
+    # An ROI that was divided among several lesions identifies none of them.
+    counts = Counter(ref for track in tracks for ref in set(track.refs))
+    owners = {ref: track for track in tracks for ref in track.refs if counts[ref] == 1}
     # A lesion that was first known by its margin alone keeps its label when the target is drawn.
     cores = {w.ref: t for t in tracks for s in t.sightings for outline in s.outlines for w in outline.within}
     found: dict[Track, Identity] = {}
@@ -31,7 +34,8 @@ def identify(case: Case, tracks: Sequence[Track]) -> dict[Track, Identity]:
         number += 1
         sources = [case.issuer, "|", case.patient_id, "|", track.refs[0], f"|{number}"]
         found[track] = Identity(f"L{number}", generate_uid(entropy_srcs=sources), (track.refs[0],))
-    return {track: replace(one, rois=tuple(dict.fromkeys([one.rois[0], *track.refs]))) for track, one in found.items()}
+    shown = {track: [ref for ref in track.refs if ref in owners] for track in tracks}
+    return {t: replace(one, rois=tuple(dict.fromkeys([one.rois[0], *shown[t]]))) for t, one in found.items()}
 
 
 def with_retired(case: Case, current: Sequence[Identity]) -> list[Identity]:

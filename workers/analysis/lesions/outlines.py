@@ -10,10 +10,13 @@ from workers.analysis.visits.assembly import Drawing
 from workers.dicom.structures import Roi
 from workers.imaging.shape import Shape
 
+LARGEST_UNNAMED_MM3 = 150_000
+"""A larger ROI is a lesion only if it is named as one."""
+
 
 @dataclass(eq=False)
 class Outline:
-    """An ROI in its scan's coordinates."""
+    """An ROI, or those of its pieces that are one lesion, in its scan's coordinates."""
 
     drawing: Drawing
     roi: Roi
@@ -31,15 +34,27 @@ class Outline:
     replaces: list["Outline"] = field(default_factory=list)
     within: list["Outline"] = field(default_factory=list)
     """Margins and unions round it, through which a plan may name it."""
+    piece: int = 0
+    """Where the ROI holds several lesions: the number of this one's largest piece, counted from 1 by volume."""
 
     @property
-    def ref(self) -> str:
+    def roi_ref(self) -> str:
+        """The reference of the whole ROI."""
         return roi_ref(self.drawing.structures.uid, self.roi.number, self.roi.side)
 
     @property
+    def ref(self) -> str:
+        return f"{self.roi_ref}.{self.piece}" if self.piece else self.roi_ref
+
+    @property
     def refs(self) -> list[str]:
-        """Its own, then those of the outlines that it replaces: a decision about any of them is about this one."""
-        return [self.ref, *(other.ref for other in self.replaces)]
+        """Its own, then its whole ROI's and those that it replaces: a decision about any of them is about this one."""
+        return list(dict.fromkeys(ref for one in (self, *self.replaces) for ref in (one.ref, one.roi_ref)))
+
+    @property
+    def is_rejected(self) -> bool:
+        """Whether its structure set is rejected, and no decision overrules that."""
+        return self.drawing.structures.is_rejected and self.claim != Claim.DECIDED
 
     @property
     def claim(self) -> Claim:
@@ -50,8 +65,13 @@ class Outline:
         return self.verdict.kind
 
     @property
+    def title(self) -> str:
+        return f"{self.roi.name} (piece {self.piece})" if self.piece else self.roi.name
+
+    @property
     def name(self) -> str:
-        return f'"{self.roi.name}"'
+        """For a message."""
+        return f'"{self.title}"'
 
     @property
     def volume_mm3(self) -> float:
@@ -67,6 +87,10 @@ class Outline:
     def overlap(self, other: "Outline") -> float:
         """The part of the smaller that lies in the larger."""
         return self.shape.shared_mm3(other.shape) / min(self.volume_mm3, other.volume_mm3)
+
+    def lies_on(self, shape: Shape) -> bool:
+        """Whether half of the smaller lies in the larger."""
+        return shape.shared_mm3(self.shape) >= 0.5 * min(shape.volume_mm3, self.volume_mm3)
 
     def dice(self, other: "Outline") -> float:
         return 2 * self.shape.shared_mm3(other.shape) / (self.volume_mm3 + other.volume_mm3)

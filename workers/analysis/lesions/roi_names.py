@@ -26,6 +26,7 @@ class Claim(IntEnum):
     MARGIN = 7
     """A lesion only where no other target lies inside it."""
     NONE = 8
+    """Named or typed like an organ or a helper. Other evidence can overrule that, but not a site's rule."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,14 @@ class Verdict:
     kind: Kind = "metastasis"
     cavity: bool = False
     reason: str = ""
+    """Why the claim is NONE."""
+    is_final: bool = False
+    """Only a decision can make a lesion of it."""
+    is_helper: bool = False
+    names_target: bool = False
+    """Its name is a target's, though its type or another word in it says otherwise."""
+    may_be_place: bool = False
+    """Its name may tell where in the brain a lesion lies, as "Lt Hippocampal" does."""
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -64,16 +73,19 @@ _ORGAN = _words(
     r"eyes?|globes?|orbits?|lens(?:es)?|retina|cornea|lacrimal|pituitary|hippocamp[a-z]*|hypothalamus|spinal.?[a-z]*|cord|"
     r"parotids?|mandible|scalp|bones?|ventricles?|(?:white|gr[ae]y).?matter|carotid|trigeminal|oar|oral|nasal"
 )
+_PLACE = _words(r"brain|brain.?stem|hippocamp[a-z]*|hypothalamus|ventricles?|(?:white|gr[ae]y).?matter")
 _CODED: dict[str, Kind] = {"NECROSIS": "necrosis", "OEDEMA": "oedema"}
 _NEVER_TYPES = {
-    "EXTERNAL", "SUPPORT", "FIXATION", "BOLUS", "MARKER", "ISOCENTER", "REGISTRATION", "CONTROL", "AVOIDANCE",
-    "DOSE_REGION", "IRRAD_VOLUME", "TREATED_VOLUME", "CONTRAST_AGENT",
+    "EXTERNAL", "SUPPORT", "FIXATION", "BOLUS", "MARKER", "ISOCENTER", "REGISTRATION", "DOSE_REGION",
+    "IRRAD_VOLUME", "TREATED_VOLUME", "CONTRAST_AGENT",
 }  # fmt: skip
+_OPTIMISER_TYPES = {"CONTROL", "AVOIDANCE"}
+"""Planners also give these to real targets, to steer the optimiser."""
 
 
 def classify(roi: Roi, names: Names) -> Verdict:
     if matches(names.not_lesion, roi.name):
-        return Verdict(Claim.NONE, reason="the site's rules exclude it")
+        return Verdict(Claim.NONE, reason="the site's rules exclude it", is_final=True)
     name, roi_type = _in_words(roi.name), roi.interpreted_type
     cavity = bool(_CAVITY.search(name)) or roi_type == "CAVITY"
     if matches(names.necrosis, roi.name):
@@ -87,7 +99,7 @@ def classify(roi: Roi, names: Names) -> Verdict:
         return never
     if _PTV.search(name) or _WIDENED.search(name) or (roi_type == "PTV" and not ("gtv" in name or _CTV.search(name))):
         if region != "metastasis":
-            return Verdict(Claim.NONE, reason="it is a planning helper")
+            return Verdict(Claim.NONE, reason="it is a planning helper", is_final=True)
         return Verdict(Claim.MARGIN, cavity=cavity)
     if _CTV.search(name) or (roi_type == "CTV" and "gtv" not in name):
         return Verdict(Claim.MARGIN, "metastasis" if cavity else "ctv", cavity)
@@ -103,7 +115,7 @@ def classify(roi: Roi, names: Names) -> Verdict:
 def is_vague(roi: Roi, verdict: Verdict) -> bool:
     """Whether its name leaves open that it is a necrosis: it says nothing, or no more than "lesion"."""
     if verdict.claim != Claim.NAMED or verdict.kind != "metastasis":
-        return verdict.claim == Claim.UNKNOWN
+        return verdict.claim == Claim.UNKNOWN and not verdict.names_target
     return not (verdict.cavity or roi.interpreted_type == "GTV" or _TARGET.search(_LESION.sub("", _in_words(roi.name))))
 
 
@@ -117,14 +129,19 @@ def _never_a_lesion(name: str, roi_type: str, is_finding: bool) -> Verdict | Non
     """The outline, helpers and organs, with or without a margin. A target may be named for where it lies."""
     is_target = bool(_TARGET.search(name) or _PTV.search(name) or _CTV.search(name))
     if roi_type == "EXTERNAL" or (_OUTLINE.search(name) and not is_target and roi_type != "GTV"):
-        return Verdict(Claim.NONE, reason="it is the outline")
-    if roi_type in _NEVER_TYPES or _HELPER.search(name) or (_ISODOSE.fullmatch(name) and not is_target):
-        return Verdict(Claim.NONE, reason="it is a planning helper")
+        return Verdict(Claim.NONE, reason="it is the outline", is_final=roi_type == "EXTERNAL")
+    is_helper = roi_type in _NEVER_TYPES or _HELPER.search(name) or (_ISODOSE.fullmatch(name) and not is_target)
+    if is_helper or roi_type in _OPTIMISER_TYPES:
+        is_derived = any(pattern.search(name) for pattern in (_PTV, _CTV, _WIDENED, _SUBTRACTED, _OLD))
+        names_target = bool(_TARGET.search(name)) and not (is_derived or is_finding)
+        if names_target and not is_helper:
+            return Verdict(Claim.UNKNOWN, cavity=bool(_CAVITY.search(name)), names_target=True)
+        return Verdict(Claim.NONE, reason="it is a planning helper", is_helper=True, names_target=names_target)
     organ = _ORGAN.search(name) or _OUTLINE.search(name)
     # "Brainstem-GTV" and a "Brainstem" of type GTV may be the organ or a lesion in it: dose and tracking must tell.
     if organ and (_SUBTRACTED.search(name, organ.end()) or (roi_type == "GTV" and not is_target)):
         return Verdict(Claim.UNKNOWN)
     is_surgical = _CAVITY.search(name) and not re.search("oral|nasal", name.replace("temporal", ""))
     if (organ or roi_type in ("ORGAN", "OAR")) and not (is_target or is_finding or is_surgical):
-        return Verdict(Claim.NONE, reason="it is an organ")
+        return Verdict(Claim.NONE, reason="it is an organ", may_be_place=not organ or bool(_PLACE.search(name)))
     return None

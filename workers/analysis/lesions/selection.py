@@ -1,7 +1,6 @@
 """Choosing a visit's lesions among its ROIs, one outline for each."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -11,37 +10,41 @@ from workers.analysis.decisions import REGIONS, UseRoi
 from workers.analysis.holds import Choice, Code
 from workers.analysis.lesions.candidates import Candidates
 from workers.analysis.lesions.fusing import fuse
-from workers.analysis.lesions.outlines import Outline, newness
-from workers.analysis.lesions.roi_names import Claim
-from workers.analysis.visits.assembly import Drawing, Visit
-from workers.dicom.structures import Roi
-from workers.imaging.shape import Shape
-
-LARGEST_UNNAMED_MM3 = 150_000
-WIDEST_MARGIN_MM = 3.5
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What the rest of the analysis knows about an ROI."""
-
-    is_planned: Callable[[Drawing, Roi], bool]
-    is_targeted: Callable[[Shape], bool]
-    is_tracked: Callable[[Shape], bool]
-    repeats: Callable[[Shape], str]
+from workers.analysis.lesions.outlines import LARGEST_UNNAMED_MM3, Outline, newness
+from workers.analysis.lesions.roi_evidence import (
+    Evidence,
+    Finding,
+    core_of_shell,
+    is_supported,
+    overrules_name,
+    sizeable_pieces,
+    weigh_excluded,
+    weigh_unsupported,
+)
+from workers.analysis.lesions.roi_names import Claim, Verdict
+from workers.analysis.lesions.successors import deletion, is_superseded
+from workers.analysis.visits.assembly import Visit
+from workers.imaging.solidity import is_compact, surrounds
 
 
 class Selection:
-    """`chosen` has an outline for each lesion, and `candidates.left_out` every other ROI with the reason."""
+    """`chosen` has an outline for each lesion, and `candidates.left_out` every other ROI with the reason.
+
+    `uncertain` has those of the others that a physicist should be asked about, each with the reason.
+    """
 
     def __init__(self, run: Run, visit: Visit, evidence: Evidence) -> None:
         self._run, self._visit, self._evidence = run, visit, evidence
-        self.candidates = Candidates(run, visit, evidence.is_planned)
-        outlines = self._supported(self.candidates.outlines)
+        self.candidates = Candidates(run, visit, evidence)
+        self.uncertain: dict[Outline, str] = {}
+        outlines = self._supported(self._without_shells(self.candidates.outlines))
         self._mark_copies([outline for outline in outlines if outline.claim != Claim.MARGIN])
         outlines = self._innermost(outlines)
         self._mark_copies([outline for outline in outlines if outline.claim == Claim.MARGIN])
-        self.chosen = sorted(self._one_each(outlines), key=lambda outline: (outline.roi.number, outline.ref))
+        chosen = [outline for outline in self._one_each(outlines) if not self._is_deleted(outline)]
+        self.chosen = sorted(chosen, key=lambda outline: (outline.roi.number, outline.piece, outline.ref))
+        self._leave_rejected()
+        self._mention_lost_pieces()
         if visit.for_regions:
             self.chosen = fuse(self.chosen, visit.scan.grid, run.cache)
             self._mark_copies([outline for outline in self.chosen if outline.parts])
@@ -61,25 +64,99 @@ class Selection:
             if outline.claim != Claim.DECIDED and self._is_decisive(outline):
                 outline.repeats = self._evidence.repeats(outline.shape)
 
-    def _supported(self, outlines: Sequence[Outline]) -> list[Outline]:
-        """Drop ROIs of unknown name that nothing speaks for."""
+    def ask(self) -> None:
+        """Put each uncertain ROI on hold. The other lesions are reported meanwhile."""
+        for outline, reason in self.uncertain.items():
+            self._ask(outline, reason)
+            self.candidates.has_broken_lesion = True
+
+    def _ask(self, outline: Outline, reason: str) -> None:
+        choices = [outline.using(f"{outline.name} is a metastasis", "metastasis"), outline.dropping()]
+        problem = f"({outline.volume_mm3:,.0f} mm3) may be a lesion: {reason}. Say whether it is one."
+        self._hold(Code.UNCERTAIN_ROI, outline, problem, choices)
+
+    def _without_shells(self, outlines: Sequence[Outline]) -> list[Outline]:
         kept = []
         for outline in outlines:
-            if outline.claim not in (Claim.UNKNOWN, Claim.OLD) or self._has_support(outline, outlines):
+            if core := core_of_shell(outline, [*outlines, *self.candidates.excluded], self._evidence):
+                reason = f"it is a hollow shell round {core.name}"
+                self.candidates.leave(outline, reason, may_be_lesion=outline.claim == Claim.NAMED)
+            else:
                 kept.append(outline)
-                continue
-            twin = next((o for o in outlines if o.claim <= Claim.PLANNED and o.overlap(outline) > 0.5), None)
-            unknown = "its name is unknown, it matches no tracked lesion and no dose targets it"
-            self.candidates.leave(outline, f"it is another outline of {twin.name}" if twin else unknown)
-            self.candidates.offers[:0] = self.candidates.offer(outline.roi.name, outline.ref)
         return kept
 
-    def _has_support(self, outline: Outline, others: Sequence[Outline]) -> bool:
-        return outline.volume_mm3 <= LARGEST_UNNAMED_MM3 and (
-            self._evidence.is_tracked(outline.shape)
-            or any(_is_built_on(other, outline) for other in others)
-            or self._evidence.is_targeted(outline.shape)
-        )
+    def _supported(self, outlines: Sequence[Outline]) -> list[Outline]:
+        """Those that their names or the other evidence make lesions, or margins and unions of lesions."""
+        unnamed = [outline for outline in outlines if outline.claim in (Claim.UNKNOWN, Claim.OLD)]
+        unsupported = [outline for outline in unnamed if not is_supported(outline, outlines, self._evidence)]
+        kept = [outline for outline in outlines if outline not in unsupported]
+        others = [*unsupported, *self.candidates.excluded]
+        for outline in self.candidates.excluded:
+            twin = _twin(outline, kept)
+            if (not twin or twin.verdict.may_be_place) and overrules_name(outline, self._evidence):
+                outline.verdict = Verdict(Claim.UNKNOWN, may_be_place=True)
+                kept.append(outline)
+                others.remove(outline)
+        for outline in unsupported:
+            self.candidates.offers[:0] = self.candidates.offer(outline.title, outline.ref)
+        # Of several outlines of one thing, the newest set's innermost is the one to ask about.
+        for outline in sorted(others, key=lambda o: (o.claim, -newness(o.drawing), o.volume_mm3, o.ref)):
+            finding = self._weigh(outline, kept)
+            self.candidates.leave(outline, finding.reason, may_be_lesion=finding.action != "leave")
+            if finding.action == "ask" and not self._visit.for_regions:
+                self.uncertain[outline] = finding.reason
+        return kept
+
+    def _weigh(self, outline: Outline, kept: Sequence[Outline]) -> Finding:
+        declined = [one for one in self.candidates.declined if newness(one.drawing) >= newness(outline.drawing)]
+        twin = _twin(outline, [*kept, *self.uncertain, *declined])
+        if outline.claim == Claim.NONE:
+            return Finding("leave", outline.verdict.reason) if twin else weigh_excluded(outline, self._evidence)
+        if twin:
+            return Finding("leave", f"it is another outline of {twin.name}")
+        return weigh_unsupported(outline, self._evidence)
+
+    def _is_deleted(self, outline: Outline) -> bool:
+        """Leave out a lesion that a later version of its structure set has deleted, or hold it if that is in doubt."""
+        if outline.claim == Claim.DECIDED or outline.kind != "metastasis" or len(self._visit.drawings) < 2:
+            return False
+        found = deletion(outline, [*self.candidates.outlines, *self.candidates.declined], self._visit.drawings)
+        if found is None:
+            return False
+        named = (outline, *outline.within)
+        is_planned = any(self._evidence.is_planned(one.drawing, one.roi) for one in named)
+        is_treated = is_planned or self._evidence.is_targeted(outline.shape)
+        reason = f'the later structure set "{found.successor.structures.label}" no longer has it'
+        if found.is_certain and not is_treated:
+            self.candidates.leave(outline, reason, may_be_lesion=True)
+            return True
+        if found.is_declared or not is_treated:
+            outline.held = True
+            self._ask(
+                outline, f"a plan treats it, but {reason}" if is_treated else f"it was drawn as one, but {reason}"
+            )
+        return False
+
+    def _leave_rejected(self) -> None:
+        for outline in self.candidates.rejected:
+            best = max(filter(outline.is_same_lesion, self.chosen), key=outline.dice, default=None)
+            is_lost = not best and outline.claim <= Claim.PLANNED
+            self.candidates.leave(outline, "its structure set is rejected", may_be_lesion=is_lost)
+            if best and outline.is_margin > best.is_margin:
+                best.within.append(outline)
+            elif best and outline.claim <= Claim.UNKNOWN:
+                best.replaces.append(outline)
+            else:
+                self.candidates.offers += self.candidates.offer(outline.title, outline.ref)
+
+    def _mention_lost_pieces(self) -> None:
+        """A union or a margin that is left out may have a piece where no lesion is drawn."""
+        known = [*self.chosen, *self.uncertain, *self.candidates.declined]
+        for outline in (one for one in self.candidates.outlines if one not in known and one.kind == "metastasis"):
+            pieces = sizeable_pieces(outline.shape) if outline.volume_mm3 <= LARGEST_UNNAMED_MM3 else []
+            lost = [piece for piece in pieces if not any(one.lies_on(piece) for one in known)]
+            if len(lost) < len(pieces) and any(map(is_compact, lost)):
+                self.candidates.mention(outline, "but a piece of it lies on no lesion")
 
     def _innermost(self, outlines: Sequence[Outline]) -> list[Outline]:
         """Drop margins round other targets, unions of them, and old outlines that were carried forward by name."""
@@ -97,7 +174,7 @@ class Selection:
 
     def _one_each(self, outlines: Sequence[Outline]) -> list[Outline]:
         chosen: list[Outline] = []
-        for outline in sorted(outlines, key=lambda o: (self._precedence(o), o.roi.number, o.ref)):
+        for outline in sorted(outlines, key=lambda o: (self._precedence(o), o.roi.number, o.piece, o.ref)):
             best = max(filter(outline.is_same_lesion, chosen), key=outline.dice, default=None)
             if best is None:
                 chosen.append(outline)
@@ -112,16 +189,16 @@ class Selection:
     def _precedence(self, outline: Outline) -> tuple[object, ...]:
         """Lower comes first."""
         decisions = self._run.decisions.recorded
-        own = [r.number for r in decisions if isinstance(r.decision, UseRoi) and r.decision.roi == outline.ref]
+        refs = outline.ref, outline.roi_ref
+        own = [r.number for r in decisions if isinstance(r.decision, UseRoi) and r.decision.roi in refs]
         drawing, claim = outline.drawing, outline.claim
-        superseded = any(drawing.structures.uid in other.structures.predecessors for other in self._visit.drawings)
         on_scan = drawing.drawn_on is not None and drawing.drawn_on.header is self._visit.scan.header
         return (
             claim != Claim.DECIDED,
             bool(outline.repeats),
             drawing.late and not own,
             max(claim, Claim.PLANNED),
-            superseded,
+            is_superseded(drawing, self._visit.drawings),
             -newness(drawing),
             -max(own, default=0),
             claim,
@@ -154,11 +231,13 @@ class Selection:
             self._hold(Code.COPIED_CONTOUR, outline, problem, choices)
 
 
-def _is_built_on(outer: Outline, core: Outline) -> bool:
-    """Whether a planner made `outer` from `core`, as a union of targets or by adding a margin."""
-    width_mm = (outer.shape.diameter_mm - core.shape.diameter_mm) / 2
-    is_snug = outer.volume_mm3 < 5 * core.volume_mm3 or width_mm <= WIDEST_MARGIN_MM
-    return (outer.claim == Claim.UNION or (outer.is_margin and is_snug)) and outer.encloses(core)
+def _twin(outline: Outline, others: Sequence[Outline]) -> Outline | None:
+    """The one of the others that accounts for an outline. A wide margin or field does not account for all within it."""
+    for other in sorted(others, key=lambda other: other.claim):
+        is_field = other.claim > Claim.PLANNED and other.volume_mm3 > 8 * outline.volume_mm3
+        if not is_field and (other.overlap(outline) > 0.5 or surrounds(outline.shape, other.shape.centroid_mm)):
+            return other
+    return None
 
 
 def _as_wrapping(outline: Outline, others: Sequence[Outline]) -> tuple[str, list[Outline]]:
@@ -170,6 +249,9 @@ def _as_wrapping(outline: Outline, others: Sequence[Outline]) -> tuple[str, list
         return f"it is the outline of {outline.repeats}, carried forward", inner
     if _is_union(outline, inner):
         return "it is the union of other targets", inner
+    if outline.piece and outline.claim == Claim.UNION:
+        cores = [other for other in others if other.claim < Claim.UNION and outline.overlap(other) > 0.5]
+        return f"it is another outline of {cores[0].name}" if cores else "", cores
     if outline.claim == Claim.MARGIN:
         cores = [other for other in others if other.claim < Claim.MARGIN and outline.overlap(other) > 0.5]
         cores = cores or [other for other in inner if _margin_order(other) < _margin_order(outline)]

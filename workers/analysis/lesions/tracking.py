@@ -8,7 +8,7 @@ from functools import cached_property
 from workers.analysis.case import Run
 from workers.analysis.decisions import REGIONS, Event, Kind, Match
 from workers.analysis.holds import Code, choice
-from workers.analysis.lesions.matching import match
+from workers.analysis.lesions.locating import Locator
 from workers.analysis.lesions.outlines import Outline
 from workers.analysis.lesions.roi_names import Claim
 from workers.analysis.result import State
@@ -58,7 +58,7 @@ class Sighting:
 
     @property
     def name(self) -> str:
-        return " + ".join(outline.roi.name for outline in self.outlines)
+        return " + ".join(outline.title for outline in self.outlines)
 
 
 @dataclass(eq=False)
@@ -101,13 +101,13 @@ def follow(
     run: Run, scans: Scans, tracks: list[Track], visit: Visit, to_first: Floats, outlines: Sequence[Outline]
 ) -> list[Outline]:
     """Add a visit's sighting to each track, and a track for each new lesion. Returns the outlines left in doubt."""
-    unmatched = []
+    unmatched, locator = [], Locator(run, scans, tracks, visit, to_first)
     # A scan for necrosis or a conventional plan is no follow-up of the metastases.
     families = [(kind,) for kind in sorted({outline.kind for outline in outlines})] or [("metastasis",)]
     # What is left of a necrosis after treatment is often drawn as oedema.
     for kinds in [REGIONS] if visit.for_regions else families:
         known = [track for track in tracks if track.kind in kinds and not track.ended]
-        for olds, news, certain in _groups(run, known, [o for o in outlines if o.kind in kinds], to_first):
+        for olds, news, certain in _groups(run, known, [o for o in outlines if o.kind in kinds], locator):
             if not certain:
                 _hold_match(run, visit, olds, news)
                 unmatched += news
@@ -138,7 +138,7 @@ def _state(olds: int, news: int) -> State:
 
 
 def _groups(
-    run: Run, tracks: list[Track], outlines: list[Outline], to_first: Floats
+    run: Run, tracks: list[Track], outlines: list[Outline], locator: Locator
 ) -> list[tuple[list[Track], list[Outline], bool]]:
     decided: list[tuple[list[Track], list[Outline], bool]] = []
     for outline in list(outlines):
@@ -151,9 +151,9 @@ def _groups(
             olds = list(dict.fromkeys([*(track for group in shared for track in group[0]), *olds]))
             decided.append((olds, [*(other for group in shared for other in group[1]), outline], True))
     free = [track for track in tracks if not any(track in group[0] for group in decided)]
-    groups = match([track.solid_in(to_first) for track in free], [Solid((outline.shape,)) for outline in outlines])
+    groups = locator.match(free, [Solid((outline.shape,)) for outline in outlines])
     found = [([free[i] for i in g.old], [outlines[j] for j in g.new], g.certain) for g in groups]
-    return sorted(decided + found, key=lambda group: [outline.roi.number for outline in group[1]])
+    return sorted(decided + found, key=lambda group: [(outline.roi.number, outline.piece) for outline in group[1]])
 
 
 def _hold_match(run: Run, visit: Visit, olds: Sequence[Track], news: Sequence[Outline]) -> None:

@@ -1,0 +1,67 @@
+"""How often a contour that was copied and cut into new slices is found, on real heads with planted lesions.
+
+python -m benchmarks.copied_contours DATA [--pairs 50]
+"""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.planted_lesions import FIELD_MM, SCANS, PlantedVisit, head, resliced
+from benchmarks.tracking import SPACINGS_MM, random_sites
+from service.phantom.anatomy import head_motion
+from service.phantom.patient import random_motion
+from workers.analysis.lesions.copied_contours import is_copy
+from workers.imaging.shape import Shape
+from workers.imaging.stacking import stack
+from workers.imaging.volume import Floats
+
+RATIOS = (0.5, 0.7, 0.8, 1, 1.25, 1.5)
+"""Each pair has a lesion for each. The one that is unchanged is redrawn, and the others' outlines are copied."""
+
+
+def _shape(visit: PlantedVisit, rings: list[Floats]) -> Shape:
+    return stack(rings, [visit.grid.direction[:, 2] * visit.spacing_mm[2]])
+
+
+def tries(data: Path, seed: int) -> Iterator[tuple[float, bool]]:
+    """The true volume ratio of each lesion that has contours, and whether its later outline is taken for a copy."""
+    rng, real = np.random.default_rng(seed), head(data, seed % len(SCANS))
+    sites = random_sites(rng, len(RATIOS), lambda centre, radius_mm: real.depth_at(centre)[0] > radius_mm + 2)
+    sites = [replace(site, mottle=rng.choice([0.3, 0.8])) for site in sites]
+    before = [site.scaled(min(1, 1 / ratio)) for site, ratio in zip(sites, RATIOS, strict=True)]
+    after = [site.scaled(min(1, ratio)) for site, ratio in zip(sites, RATIOS, strict=True)]
+    spacings = [SPACINGS_MM[n] for n in rng.integers(4, size=2)]
+    first = PlantedVisit("P", 0, before, spacing_mm=spacings[0], field_mm=FIELD_MM, source=real.scans[0])
+    second = replace(first, day=30, lesions=after, pose=random_motion(rng, 12, 10), spacing_mm=spacings[1])
+    second = replace(second, source=real.scans[1])
+    for lesion, ratio in zip(before, RATIOS, strict=True):
+        if rings := lesion.contours(first.grid, first.pose):
+            old, fusion = _shape(first, rings), second.pose @ head_motion(shift_mm=tuple(rng.uniform(-0.7, 0.7, 3)))
+            rings = (
+                lesion.contours(second.grid, second.pose) if ratio == 1 else resliced(old.moved(fusion), second.grid)
+            )
+            if rings:
+                yield ratio, is_copy(old, _shape(second, rings), second.pose, (lambda: first.mr, lambda: second.mr))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--pairs", type=int, default=50)
+    options = parser.parse_args()
+    held = defaultdict(list)
+    for seed in range(options.pairs):
+        for ratio, is_held in tries(options.data, seed):
+            held[ratio].append(is_held)
+    for ratio in RATIOS:
+        what = "redrawn" if ratio == 1 else "copied"
+        print(f"True change {ratio - 1:+.0%}, {what}: {sum(held[ratio])} of {len(held[ratio])} held")
+
+
+if __name__ == "__main__":
+    main()
