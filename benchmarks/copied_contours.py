@@ -21,15 +21,15 @@ from workers.imaging.stacking import stack
 from workers.imaging.volume import Floats
 
 RATIOS = (0.5, 0.7, 0.8, 1, 1.25, 1.5)
-"""Each pair has a lesion for each. The one that is unchanged is redrawn, and the others' outlines are copied."""
+"""Each pair has a lesion for each. It is redrawn, and if it has changed its old outline is also copied in two ways."""
 
 
 def _shape(visit: PlantedVisit, rings: list[Floats]) -> Shape:
     return stack(rings, [visit.grid.direction[:, 2] * visit.spacing_mm[2]])
 
 
-def tries(data: Path, seed: int) -> Iterator[tuple[float, bool]]:
-    """The true volume ratio of each lesion that has contours, and whether its later outline is taken for a copy."""
+def tries(data: Path, seed: int) -> Iterator[tuple[str, float, bool]]:
+    """How each later outline was made, the true volume ratio of its lesion, and whether it is taken for a copy."""
     rng, real = np.random.default_rng(seed), head(data, seed % len(SCANS))
     sites = random_sites(rng, len(RATIOS), lambda centre, radius_mm: real.depth_at(centre)[0] > radius_mm + 2)
     sites = [replace(site, mottle=rng.choice([0.3, 0.8])) for site in sites]
@@ -39,14 +39,20 @@ def tries(data: Path, seed: int) -> Iterator[tuple[float, bool]]:
     first = PlantedVisit("P", 0, before, spacing_mm=spacings[0], field_mm=FIELD_MM, source=real.scans[0])
     second = replace(first, day=30, lesions=after, pose=random_motion(rng, 12, 10), spacing_mm=spacings[1])
     second = replace(second, source=real.scans[1])
-    for lesion, ratio in zip(before, RATIOS, strict=True):
+    for lesion, now, ratio in zip(before, after, RATIOS, strict=True):
         if rings := lesion.contours(first.grid, first.pose):
             old, fusion = _shape(first, rings), second.pose @ head_motion(shift_mm=tuple(rng.uniform(-0.7, 0.7, 3)))
-            rings = (
-                lesion.contours(second.grid, second.pose) if ratio == 1 else resliced(old.moved(fusion), second.grid)
-            )
-            if rings:
-                yield ratio, is_copy(old, _shape(second, rings), second.pose, (lambda: first.mr, lambda: second.mr))
+            copies = {
+                "traced": resliced(old.moved(fusion), second.grid),
+                "interpolated": lesion.contours(second.grid, fusion),
+            }
+            outlines = {"redrawn": now.contours(second.grid, second.pose)} | (copies if ratio != 1 else {})
+            for how, rings in ((how, rings) for how, rings in outlines.items() if rings):
+                yield (
+                    how,
+                    ratio,
+                    is_copy(old, _shape(second, rings), second.pose, (lambda: first.mr, lambda: second.mr)),
+                )
 
 
 def main() -> None:
@@ -56,11 +62,10 @@ def main() -> None:
     options = parser.parse_args()
     held = defaultdict(list)
     for seed in range(options.pairs):
-        for ratio, is_held in tries(options.data, seed):
-            held[ratio].append(is_held)
-    for ratio in RATIOS:
-        what = "redrawn" if ratio == 1 else "copied"
-        print(f"True change {ratio - 1:+.0%}, {what}: {sum(held[ratio])} of {len(held[ratio])} held")
+        for how, ratio, is_held in tries(options.data, seed):
+            held[how, ratio].append(is_held)
+    for (how, ratio), found in sorted(held.items()):
+        print(f"{how.capitalize()}, true change {ratio - 1:+.0%}: {sum(found)} of {len(found)} held")
 
 
 if __name__ == "__main__":

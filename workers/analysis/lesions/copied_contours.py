@@ -6,8 +6,8 @@ from math import log
 import numpy as np
 
 from workers.imaging.lesion_change import lesion_change
-from workers.imaging.rigid import motion, move
-from workers.imaging.shape import Shape
+from workers.imaging.rigid import inverse, motion, move
+from workers.imaging.shape import Shape, even_jitter
 from workers.imaging.volume import Floats, Volume
 
 SHIFT_MM = 2.5
@@ -47,16 +47,34 @@ def is_copy(
     onto_new = motion(np.eye(3), new.centroid_mm - move(old_to_new, old.centroid_mm)) @ old_to_new
     if old.moved(onto_new).fraction_inside(new) < 0.91 - 0.55 * coarseness:
         return False
+    if all(_section_misfit(old.moved(matrix), new) > 0.06 + 0.2 * coarseness for matrix in (old_to_new, onto_new)):
+        return False
     change, outlined = lesion_change(old, scans[0](), scans[1](), onto_new), new.volume_mm3 / old.volume_mm3
 
     def contradicts(ratio: float, tolerance: float) -> bool:
         return not any(abs(log(max(ratio, 0.01) / other)) <= tolerance for other in (1, outlined))
 
+    # On real scans the two estimates can disagree, and then either shows that the lesion is not as it was.
     return (
         change.correlation < 0.8
-        or contradicts(change.scaled_ratio, 0.1 + 0.12 * coarseness)
-        or contradicts(change.enhancing_ratio, 0.12 + 0.25 * coarseness)
+        or contradicts(change.scaled_ratio, 0.08 + 0.2 * coarseness)
+        or contradicts(change.enhancing_ratio, 0.15 + 0.3 * coarseness)
     )
+
+
+def _section_misfit(old: Shape, new: Shape) -> float:
+    """How far the areas of `new` are from those that its planes cut out of `old`, as a natural logarithm.
+
+    On thick slices this tells more than their volumes do. Each offset that another registration may give is tried.
+    """
+    corners = move(inverse(new.pose), old.vertices_mm)[:, :2]
+    low, size = corners.min(axis=0) - old.spacing_mm / 2, np.ptp(corners, axis=0) + old.spacing_mm
+    across = low + size * even_jitter(1000)[:, :2]
+    heights_mm = np.add.outer(np.linspace(-1, 1, 5), [plane.height_mm for plane in new.planes])
+    points = np.column_stack([np.tile(across, (heights_mm.size, 1)), heights_mm.repeat(len(across))])
+    cut_mm2 = old.contains(move(new.pose, points)).reshape(len(heights_mm), -1).sum(axis=1) * size.prod() / len(across)
+    misfits = np.log(np.maximum(cut_mm2, 1e-6) / sum(plane.area_mm2 for plane in new.planes))
+    return float(max(misfits.min(), -misfits.max(), 0))
 
 
 def _coarseness(old: Shape, new: Shape) -> float:
