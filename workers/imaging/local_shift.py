@@ -14,8 +14,9 @@ FURTHEST_MM = 13.5
 """The longest shift along an axis that can be found."""
 WINDOWS_MM = (5.0, 9.0)
 """Widths of the Gaussians that weight tissue by its distance from the lesion. The first with a clear fit counts."""
-LEAST_CORRELATION = 0.4
-LEAST_LEAD = 0.2
+LEAST_CORRELATIONS = (0.4, 0.3)
+"""Of a clear fit, in each window. The wider one holds more tissue, and so fits less well by chance."""
+LEAST_LEAD = 0.15
 """By how much the best fit's correlation must exceed that of any other peak."""
 
 _VOXEL_MM = 1.5
@@ -55,13 +56,13 @@ def local_shift_mm(
         circular = np.roll(fft.irfftn(fft.rfftn(weights, size).conj() * spectrum, size), _SEARCH, axis=(0, 1, 2))
         return np.asarray(circular[(slice(2 * _SEARCH + 1),) * 3])
 
-    for width_mm in WINDOWS_MM:
+    for width_mm, least in zip(WINDOWS_MM, LEAST_CORRELATIONS, strict=True):
         nearness = np.exp(-0.5 * (np.maximum(distance_mm - radius_mm, 0) / width_mm) ** 2)
         weights = (nearness * context * old_usable).astype(np.float32)
         # Where little overlaps, the floor keeps a few voxels from fitting well by chance.
         floor = max(0.1 * float((weights * old * old).sum()) ** 2, 1.0)
         scale = np.sqrt(np.maximum(sums(weights, energies) * sums(weights * old * old, usable), floor))
-        if (peak := _clear_peak(sums(weights * old, details) / scale)) is not None:
+        if (peak := _clear_peak(sums(weights * old, details) / scale, least)) is not None:
             return np.asarray((peak[::-1] - _SEARCH) * _VOXEL_MM)
     return None
 
@@ -91,12 +92,12 @@ def _detail(values: Values, context: NDArray[np.bool_], outlined: NDArray[np.boo
     return detail / np.sqrt(mean(detail * detail, 4) + 0.015**2), weights
 
 
-def _clear_peak(correlations: Values) -> Floats | None:
+def _clear_peak(correlations: Values, least: float) -> Floats | None:
     """The best shift's index, to a part of a voxel, unless it is weak, has a rival or lies at the search's edge."""
     best, indices = correlations.max(), np.moveaxis(np.indices(correlations.shape), 0, -1)
     peak = np.array(np.unravel_index(correlations.argmax(), correlations.shape))
     is_near = np.linalg.norm(indices - peak, axis=-1) * _VOXEL_MM <= 4
     rival = correlations[(correlations == ndimage.maximum_filter(correlations, 3)) & ~is_near].max(initial=0)
-    if best < LEAST_CORRELATION or best - rival < LEAST_LEAD or np.abs(peak - _SEARCH).max() == _SEARCH:
+    if best < least or best - rival < LEAST_LEAD or np.abs(peak - _SEARCH).max() == _SEARCH:
         return None
     return np.asarray(np.average(indices[is_near], axis=0, weights=np.maximum(correlations[is_near] - 0.7 * best, 0)))
