@@ -176,8 +176,12 @@ def analysed(pair: Pair) -> Result:
 
 
 def score(pair: Pair) -> Score:
+    return score_of(analysed(pair), pair)
+
+
+def score_of(result: Result, pair: Pair) -> Score:
     """A later lesion is right if it is reported alone, with exactly its earlier outline. Else it is held, or wrong."""
-    result, second = analysed(pair), pair.second
+    second = pair.second
     holds = tuple(hold.code.value for hold in result.holds)
     if len(result.time_points) < 2:
         return Score(len(second.lesions), 0, holds, None)

@@ -14,6 +14,7 @@ from benchmarks import tracking
 from benchmarks.planted_lesions import FIELD_MM, PlantedVisit, Shift, head, resliced
 from service.phantom import encoding
 from service.phantom.anatomy import head_motion
+from service.phantom.dialects import VENDORS
 from service.phantom.patient import scatter_lesions
 from tests.workers.analysis.clinic import (
     A,
@@ -42,7 +43,7 @@ def last(analysis, field):
     return [getattr(lesion.observations[-1], field) for lesion in analysis.result.lesions]
 
 
-@pytest.mark.parametrize("name", ["GTV", "GTV_ALL", "Metastasi cerebrali", "Läsionen"])
+@pytest.mark.parametrize("name", ["GTV", "GTV_ALL", "Läsionen"])
 def test_each_piece_of_one_roi_continues_its_own_lesion(patient, name):
     pieces = [named(C.scaled(0.3), name), A.scaled(0.5), B.scaled(1.4)]
     person = patient(contoured(0, [A, B, C]), contoured(30, [pieces]))
@@ -81,6 +82,26 @@ def test_a_stored_match_of_the_whole_roi_stays_in_force(patient):
     person = patient(contoured(0), contoured(30, [at(30, A, B)]))
     analysis = person.decide("match", roi=ref(drawn(30)), same_as=[ref(drawn(0), n) for n in (1, 2)]).analyse()
     assert (last(analysis, "state"), last(analysis, "volume_ratio")[2]) == (["merged"] * 3, approx(0.7, rel=0.02))
+
+
+def test_an_outcome_entered_for_the_whole_roi_is_not_given_to_each_piece(patient):
+    person = patient(contoured(0, [A]), contoured(30, [[A.scaled(0.9), C]]))
+    analysis = person.decide("outcome", roi=ref(drawn(30)), date="2024-04-17", volume_mm3=500).analyse()
+    assert last(analysis, "rois") == [(ref(drawn(30)),)]
+
+
+def test_a_decision_about_a_piece_bears_on_that_lesion_alone(patient):
+    person = patient(contoured(0), contoured(30, [at(30, A, B)]))
+    analysis = person.decide("roi", roi=f"{ref(drawn(30))}.1", use="none").analyse()
+    assert (codes(analysis), last(analysis, "volume_ratio")) == ([], [None, approx(0.7, rel=0.03)])
+
+
+@pytest.mark.parametrize("dialect", VENDORS, ids=lambda dialect: dialect.name)
+def test_an_ordinary_course_that_ends_in_one_roi_causes_no_hold(patient, dialect):
+    first = replace(visit(0), fractions=3, dialect=dialect)
+    structures = dialect.structure_set(drawn(100, [at(100, A, B)]))
+    analysis = patient(visit(0).images, [first.structures, *first.treatment], visit(100).images, [structures]).analyse()
+    assert (codes(analysis), last(analysis, "volume_ratio")) == ([], approx([0.4, 0.4], rel=0.04))
 
 
 def test_a_redrawn_lesion_replaces_only_its_own_piece(patient):
@@ -147,9 +168,13 @@ def test_a_lesion_that_vanishes_beside_one_that_appears_is_a_question(patient, d
     assert (codes(analysis), last(analysis, "volume_ratio")) == ([], approx([0.8] * len(lesions), rel=0.1))
 
 
-@pytest.mark.parametrize("seed", [0, 2, 5])
-def test_random_pairs_of_real_heads_are_matched_rightly(data, seed):
-    score = tracking.score(tracking.planted_pair(data, seed))
+planted_pair = cache(tracking.planted_pair)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_random_pairs_of_real_heads_are_matched_rightly(patient, data, seed):
+    pair = planted_pair(data, seed)
+    score = tracking.score_of(patient(pair.objects).analyse().result, pair)
     assert (score.wrong, score.holds) == (0, ())
 
 

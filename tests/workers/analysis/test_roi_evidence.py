@@ -1,5 +1,6 @@
 """Which ROIs are lesions, where the name alone misleads, and which version of a structure set counts."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -125,13 +126,23 @@ def test_a_hollow_target_that_does_not_enhance_is_not_questioned(patient, name):
         (named(C, "Met by frame pin"), ""),
     ],
 )
-def test_an_roi_in_doubt_is_asked_about_and_either_answer_settles_it(patient, roi, roi_type):
+def test_an_roi_in_doubt_is_asked_about_and_either_answer_or_site_rule_settles_it(patient, roi, roi_type):
     person = patient(visit(0).images, [typed(drawn(0, [A, roi]), "", roi_type)])
     held = person.analyse()
     assert (codes(held), on_page_one(held), list(volumes_mm3(held))) == (["uncertain_roi"], [roi.name], ["GTV1"])
     for choice, names in zip(held.result.holds[0].choices, (["GTV1", roi.name], ["GTV1"]), strict=True):
         analysis = person.choose(choice).analyse()
         assert (codes(analysis), on_page_one(analysis), list(volumes_mm3(analysis))) == ([], [], names)
+    person.decisions.clear()
+    for field, names in (("lesion", ["GTV1", roi.name]), ("not_lesion", ["GTV1"])):
+        person.rules, person.reports = {"names": {field: [re.escape(roi.name)]}}, {}
+        analysis = person.analyse()
+        assert (codes(analysis), on_page_one(analysis), list(volumes_mm3(analysis))) == ([], [], names)
+
+
+def test_a_treated_roi_that_the_sites_rules_exclude_is_on_page_one(patient):
+    analysis = patient(treated(0, 3), rules={"names": {"not_lesion": ["GTV2"]}}).analyse()
+    assert (codes(analysis), on_page_one(analysis), list(volumes_mm3(analysis))) == ([], ["GTV2"], ["GTV1"])
 
 
 def test_an_roi_in_two_sets_is_asked_about_once(patient):
@@ -141,7 +152,8 @@ def test_an_roi_in_two_sets_is_asked_about_once(patient):
 
 
 def test_a_question_waits_for_the_dose_that_answers_it(patient):
-    *images, structures, plan, dose = treated(0, 3, [A, named(B, "Occipital")])
+    scan = replace(visit(0), lesions=[A, named(B, "Occipital")], fractions=3, field_mm=(140, 140, 160))
+    *images, structures, plan, dose = scan.objects
     person = patient(images).add([structures], live=True)
     assert person.analyse().waits == ["Contours of 2024-01-08: a dose that shows which are lesions."]
     assert list(volumes_mm3(person.add([plan, dose], live=True).wait(5).analyse())) == ["GTV1", "Occipital"]
@@ -151,7 +163,7 @@ def test_organs_in_any_language_cause_no_hold_unless_they_are_compact_and_in_the
     lesion = ball("GTV1", (25, 20, 15), 6)
     scan = PlantedVisit("P", 0, [lesion], field_mm=FIELD_MM, source=head(data, 3).scans[0], spacing_mm=(1.5, 1.5, 2))
     organs = [
-        ball("Olho", (-26, -74, -17), 10),
+        ball("Olho", (-31, -86, -15), 10),
         Lesion("Trato", (-15, 10, 20), (3, 3, 20)),
         ball("Hippocampus_R", (-25, -5, -18), 6),
         ball("Brainstem", (0, 5, -30), 11),
@@ -192,6 +204,15 @@ def version(lesions, label, on_day, status=None, after=None):
     return structures
 
 
+def test_undated_versions_are_told_apart_by_their_approval_and_predecessors(patient):
+    first = version([A.scaled(1.5), B], "First", 0)
+    sets = [first, version([A], "Second", 0, "APPROVED", first), version([A.scaled(2)], "Third", 0, "REJECTED")]
+    analysis = patient(
+        visit(0).images, [changed(one, StructureSetDate="", StructureSetTime="") for one in sets]
+    ).analyse()
+    assert (codes(analysis), volumes_mm3(analysis)) == ([], approx({"GTV1": A.volume_mm3}, rel=0.02))
+
+
 @pytest.mark.parametrize("status", ["APPROVED", "UNAPPROVED", None])
 def test_a_rejected_successor_changes_nothing_even_after_a_decision(patient, status):
     first = version([A, B], "First", 0, status)
@@ -220,10 +241,10 @@ def test_a_lesion_deleted_from_an_approved_successor_is_left_out_and_named(patie
     ("status", "is_declared", "is_treated"), [(None, True, False), ("APPROVED", False, False), ("APPROVED", True, True)]
 )
 def test_a_deletion_that_the_files_leave_open_is_asked_about(patient, status, is_declared, is_treated):
-    objects = treated(0, 3) if is_treated else contoured(0)
+    objects = treated(0, 3) if is_treated else contoured(0, [A, B, widened(B, "PTV2")])
     person = patient(objects, [version([A], "Second", 1, status, drawn(0) if is_declared else None)])
     held = person.analyse()
-    assert (codes(held), list(volumes_mm3(held))) == (["uncertain_roi"], ["GTV1"])
+    assert (codes(held), list(volumes_mm3(held))) == (["deleted_lesion"], ["GTV1"])
     for choice, count in zip(held.result.holds[0].choices, (2, 1), strict=True):
         analysis = person.choose(choice).analyse()
         assert (codes(analysis), len(volumes_mm3(analysis))) == ([], count)

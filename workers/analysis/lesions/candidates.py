@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from store.rules import matches
 from workers.analysis.case import Run
 from workers.analysis.decisions import REGIONS, UseRoi, roi_ref
 from workers.analysis.holds import Choice, Code, choice
@@ -30,15 +31,16 @@ WIDEST_EXCLUDED_MM = 80
 class Candidates:
     """`outlines` may be lesions. `offers` are the choices that would make one of an ROI in `left_out`.
 
-    `excluded` are named like organs or helpers but small enough to be lesions, `rejected` are of rejected structure
-    sets, and `declined` are left out by a decision. `has_broken_lesion` says that an ROI which is or may be a lesion is
-    on hold, and in no track.
+    `excluded` are named like organs or helpers but small enough to be lesions, and `rejected` are of rejected structure
+    sets. `declined` are left out by a decision, and `ruled_out` by the site's rules. `has_broken_lesion` says that an
+    ROI which is or may be a lesion is on hold, and in no track.
     """
 
     def __init__(self, run: Run, visit: Visit, evidence: Evidence) -> None:
         self._run, self._visit, self._evidence = run, visit, evidence
         self.excluded: list[Outline] = []
         self.declined: list[Outline] = []
+        self.ruled_out: list[Outline] = []
         self.left_out: list[LeftOut] = []
         self.offers: list[Choice] = []
         self.has_broken_lesion = False
@@ -97,10 +99,12 @@ class Candidates:
         elif verdict.claim == Claim.NONE and not decision and roi.name not in self._decided_names:
             reason = verdict.reason
             self.offers += self.offer(roi.name, ref)
-            if self._is_contestable(drawing, roi, verdict):
-                with suppress(BadContours):
+            with suppress(BadContours):
+                if self._is_contestable(drawing, roi, verdict):
                     self.excluded.append(Outline(drawing, roi, self._shape(drawing, roi), verdict))
                     return None
+                if matches(self._visit.rules.names.not_lesion, roi.name) and self._could_be_lesion(drawing, roi):
+                    self.ruled_out.append(Outline(drawing, roi, self._shape(drawing, roi), verdict))
         else:
             try:
                 return Outline(drawing, roi, self._shape(drawing, roi), verdict, verdict.claim == Claim.MARGIN)
@@ -117,8 +121,11 @@ class Candidates:
 
     def _is_contestable(self, drawing: Drawing, roi: Roi, verdict: Verdict) -> bool:
         """Whether other evidence could show that an ROI is a lesion, against its name or type."""
-        is_closed = verdict.is_final or self._visit.for_regions or drawing.structures.is_rejected
-        return not is_closed and _extent_mm(roi) <= WIDEST_EXCLUDED_MM
+        return not verdict.is_final and self._could_be_lesion(drawing, roi)
+
+    def _could_be_lesion(self, drawing: Drawing, roi: Roi) -> bool:
+        """Whatever its name and type."""
+        return not (self._visit.for_regions or drawing.structures.is_rejected) and _extent_mm(roi) <= WIDEST_EXCLUDED_MM
 
     def _divided(self, outlines: Sequence[Outline]) -> list[Outline]:
         """With an outline for each lesion in an ROI. Of decisions about a piece and its ROI, the later counts."""

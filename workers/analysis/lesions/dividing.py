@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from math import dist
 
-from workers.analysis.decisions import Decisions, Match
+from workers.analysis.decisions import Decisions, Match, SetOutcome
 from workers.analysis.lesions.matching import FRAGMENT_MM, MINOR, SPECK_MM3, Group, is_stray
 from workers.analysis.lesions.outlines import LARGEST_UNNAMED_MM3, Outline
 from workers.analysis.lesions.roi_names import Claim
@@ -28,7 +28,7 @@ def divide(
     if outline.kind != "metastasis" or is_too_large:
         return [outline]
     pieces, others = pieces_of(outline.shape), [other for other in outlines if other is not outline]
-    if not 1 < len(pieces) <= limits.LESIONS or _is_matched_whole(decisions, outline, outlines):
+    if not 1 < len(pieces) <= limits.LESIONS or _is_decided_whole(decisions, outline, outlines):
         return [outline]
     sizeable = [n for n, piece in enumerate(pieces) if n == 0 or not is_stray(piece, pieces[0])]
     own = [n for n in sizeable if not any(_is_built_on(outline, pieces[n], other) for other in others)]
@@ -48,9 +48,11 @@ def divide(
     ]
 
 
-def _is_matched_whole(decisions: Decisions, outline: Outline, outlines: Sequence[Outline]) -> bool:
-    """Whether a decision says which lesion the whole ROI is, or its twin in another structure set."""
-    decided = (other for other in outlines if decisions.all(Match, roi=[other.ref]))
+def _is_decided_whole(decisions: Decisions, outline: Outline, outlines: Sequence[Outline]) -> bool:
+    """Whether a match or an entered outcome takes the whole ROI, or its twin in another set, for one lesion."""
+    refs = {ref for match in decisions.all(Match) for ref in (match.roi, *match.same_as)}
+    refs |= {outcome.roi for outcome in decisions.all(SetOutcome)}
+    decided = (other for other in outlines if other.ref in refs)
     return any(len(pieces_of(other.shape)) > 1 and other.dice(outline) >= 0.5 for other in decided)
 
 

@@ -75,6 +75,12 @@ def is_supported(outline: Outline, others: Sequence[Outline], evidence: Evidence
     return has_sign and (not is_hollow(shape) or evidence.appearance(shape).enhances)
 
 
+def is_treated(outline: Outline, evidence: Evidence) -> bool:
+    """Whether a plan names the ROI or a margin round it, or a dose is shaped round it."""
+    is_named = any(evidence.is_planned(one.drawing, one.roi) for one in (outline, *outline.within))
+    return is_named or _is_targeted(outline.shape, evidence)
+
+
 def overrules_name(outline: Outline, evidence: Evidence) -> bool:
     """Whether an ROI that is named or typed like an organ or a helper is a lesion all the same.
 

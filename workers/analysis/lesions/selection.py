@@ -16,6 +16,7 @@ from workers.analysis.lesions.roi_evidence import (
     Finding,
     core_of_shell,
     is_supported,
+    is_treated,
     overrules_name,
     sizeable_pieces,
     weigh_excluded,
@@ -45,6 +46,7 @@ class Selection:
         self.chosen = sorted(chosen, key=lambda outline: (outline.roi.number, outline.piece, outline.ref))
         self._leave_rejected()
         self._mention_lost_pieces()
+        self._mention_ruled_out()
         if visit.for_regions:
             self.chosen = fuse(self.chosen, visit.scan.grid, run.cache)
             self._mark_copies([outline for outline in self.chosen if outline.parts])
@@ -67,13 +69,13 @@ class Selection:
     def ask(self) -> None:
         """Put each uncertain ROI on hold. The other lesions are reported meanwhile."""
         for outline, reason in self.uncertain.items():
-            self._ask(outline, reason)
+            self._ask(Code.UNCERTAIN_ROI, outline, reason)
             self.candidates.has_broken_lesion = True
 
-    def _ask(self, outline: Outline, reason: str) -> None:
+    def _ask(self, code: Code, outline: Outline, reason: str) -> None:
         choices = [outline.using(f"{outline.name} is a metastasis", "metastasis"), outline.dropping()]
         problem = f"({outline.volume_mm3:,.0f} mm3) may be a lesion: {reason}. Say whether it is one."
-        self._hold(Code.UNCERTAIN_ROI, outline, problem, choices)
+        self._hold(code, outline, problem, choices)
 
     def _without_shells(self, outlines: Sequence[Outline]) -> list[Outline]:
         kept = []
@@ -123,18 +125,19 @@ class Selection:
         found = deletion(outline, [*self.candidates.outlines, *self.candidates.declined], self._visit.drawings)
         if found is None:
             return False
-        named = (outline, *outline.within)
-        is_planned = any(self._evidence.is_planned(one.drawing, one.roi) for one in named)
-        is_treated = is_planned or self._evidence.is_targeted(outline.shape)
+        treated = is_treated(outline, self._evidence)
         reason = f'the later structure set "{found.successor.structures.label}" no longer has it'
-        if found.is_certain and not is_treated:
+        declined = (one for one in self.candidates.declined if one.drawing is outline.drawing)
+        if outline.is_margin and (core := next(filter(outline.encloses, declined), None)):
+            self.candidates.leave(outline, f"it is a margin round {core.name}, and {reason}")
+            return True
+        if found.is_certain and not treated:
             self.candidates.leave(outline, reason, may_be_lesion=True)
             return True
-        if found.is_declared or not is_treated:
+        if found.is_declared or not treated:
             outline.held = True
-            self._ask(
-                outline, f"a plan treats it, but {reason}" if is_treated else f"it was drawn as one, but {reason}"
-            )
+            sign = "a plan treats it" if treated else "it was drawn as one"
+            self._ask(Code.DELETED_LESION, outline, f"{sign}, but {reason}")
         return False
 
     def _leave_rejected(self) -> None:
@@ -157,6 +160,12 @@ class Selection:
             lost = [piece for piece in pieces if not any(one.lies_on(piece) for one in known)]
             if len(lost) < len(pieces) and any(map(is_compact, lost)):
                 self.candidates.mention(outline, "but a piece of it lies on no lesion")
+
+    def _mention_ruled_out(self) -> None:
+        """A site's rule settles a name with no question. Page one still names such an ROI if it was treated."""
+        for outline in self.candidates.ruled_out:
+            if not _twin(outline, [*self.chosen, *self.uncertain]) and is_treated(outline, self._evidence):
+                self.candidates.mention(outline, "though a plan treats it")
 
     def _innermost(self, outlines: Sequence[Outline]) -> list[Outline]:
         """Drop margins round other targets, unions of them, and old outlines that were carried forward by name."""

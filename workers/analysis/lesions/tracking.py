@@ -19,14 +19,6 @@ from workers.imaging.shape import Solid
 from workers.imaging.volume import Floats
 
 
-@dataclass(frozen=True)
-class Course:
-    """Pulses given to a lesion. `staged` says that the schedule has more to come after a course like this."""
-
-    pulses: int
-    staged: bool
-
-
 @dataclass(eq=False)
 class Sighting:
     """A lesion at one visit. `to_first` takes the visit's coordinates to the first visit's."""
@@ -37,8 +29,6 @@ class Sighting:
     outlines: tuple[Outline, ...] = ()
     related: tuple["Track", ...] = ()
     cavity: bool = False
-    courses: list[Course] = field(default_factory=list)
-    dose_known: bool = False
 
     @property
     def day(self) -> date:
