@@ -18,8 +18,13 @@ SLACK_MM = 2.5
 """How far a lesion's centre may seem to move on thin slices, through registration error and uneven change."""
 BESIDE_MM = 15.0
 """How far apart the centres of a lesion's two outlines can lie, once the oedema round it has come or gone."""
-SHIFT_ERROR = 0.3
-"""The share of a local shift by which its estimate may be off."""
+LEAST_SHIFT_MM = 1.5
+"""A shorter local shift is within the error of its estimate, and counts as none."""
+SHIFT_ERROR, SHIFT_SHORTFALL = 0.3, 0.5
+"""The share of a local shift by which its estimate may be off, and by which the lesion may have gone further.
+
+The estimate is a mean over the surrounding tissue, so it falls short where the shift is greatest.
+"""
 FRAGMENT_MM = 5.0
 """Pieces of one lesion that lie closer than this are taken to move together."""
 SPECK_MM3, STRAY_MM3, MINOR = 4.0, 14.0, 0.02
@@ -52,7 +57,7 @@ def match(old: Sequence[Solid], new: Sequence[Solid], locate: Locate | None = No
         for i in _unsettled(olds, news, linked, doubtful):
             found = locate(old_owners[i], olds[i])
             unknown[i] = found is None
-            if found is not None and np.linalg.norm(found) > SLACK_MM:
+            if found is not None and np.linalg.norm(found) > LEAST_SHIFT_MM:
                 shifts_mm[i] = found
         if shifts_mm.any() or unknown.any():
             linked, doubtful = _links(olds, news, shifts_mm, unknown)
@@ -102,6 +107,10 @@ def _distances_mm(old: Sequence[Solid], new: Sequence[Solid]) -> Floats:
     return np.reshape([[np.linalg.norm(a.centroid_mm - b.centroid_mm) for b in new] for a in old], (len(old), len(new)))
 
 
+def _shifted(solids: Sequence[Solid], shifts_mm: Floats) -> list[Solid]:
+    return [one.moved(motion(np.eye(3), by)) if by.any() else one for one, by in zip(solids, shifts_mm, strict=True)]
+
+
 def _unsettled(old: Sequence[Solid], new: Sequence[Solid], linked: Pairs, doubtful: Pairs) -> list[int]:
     """The earlier lesions of each neighbourhood whose outlines do not pair off one to one."""
     radii_mm = np.maximum.outer([a.diameter_mm for a in old], [b.diameter_mm for b in new]) / 2
@@ -116,14 +125,15 @@ def _unsettled(old: Sequence[Solid], new: Sequence[Solid], linked: Pairs, doubtf
 
 def _links(unshifted: Sequence[Solid], new: Sequence[Solid], shifts_mm: Floats, unknown: Pairs) -> tuple[Pairs, Pairs]:
     """The pairs that are one lesion, and those that may be. `unknown` marks the shifts that could not be found."""
-    old = [a.moved(motion(np.eye(3), by)) if by.any() else a for a, by in zip(unshifted, shifts_mm, strict=True)]
+    old = _shifted(unshifted, shifts_mm)
     shape, distance = (len(old), len(new)), _distances_mm(old, new)
     shared = np.reshape([[a.shared_mm3(b) for b in new] for a in old], shape)
     slack = np.reshape([[SLACK_MM + max(a.spacing_mm, b.spacing_mm) / 4 for b in new] for a in old], shape)
     slack += SHIFT_ERROR * np.linalg.norm(shifts_mm, axis=1, keepdims=True)
     of_old = shared / np.reshape([a.volume_mm3 for a in old], (-1, 1))
     of_new = shared / np.reshape([b.volume_mm3 for b in new], (1, -1))
-    likely = (np.maximum(of_old, of_new) >= 0.3) | (distance <= slack)
+    further_mm = _distances_mm(_shifted(old, SHIFT_SHORTFALL * shifts_mm), new)
+    likely = (np.maximum(of_old, of_new) >= 0.3) | (np.minimum(distance, further_mm) <= slack)
 
     # A likely pair is a match when any other candidate, for either outline, is clearly further away.
     linked = np.zeros(shape, dtype=bool)
@@ -153,7 +163,7 @@ def _links(unshifted: Sequence[Solid], new: Sequence[Solid], shifts_mm: Floats, 
     doubtful |= lone_old & unknown[:, None] & beside & ~linked[~unknown].any(axis=0)
     # A shift is not known well enough to show that lesions have split or merged.
     is_shared = (linked.sum(axis=0, keepdims=True) > 1) | (linked.sum(axis=1, keepdims=True) > 1)
-    unsure = linked & is_shared & shifts_mm.any(axis=1, keepdims=True)
+    unsure = linked & is_shared & (np.linalg.norm(shifts_mm, axis=1, keepdims=True) > SLACK_MM)
     return linked & ~unsure, doubtful | unsure
 
 
