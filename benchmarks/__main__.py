@@ -25,6 +25,7 @@ def commands() -> dict[str, list[list[str]]]:
     if DATA:
         dong = str(next(Path(DATA).rglob("Dong2022.csv*")))
         found |= {"pulsar_dong": [[dong]], "bevacizumab_validity": [[dong]], "anatomy": [[DATA]]}
+        found |= {"tracking": [[], [DATA]], "copied_contours": [[DATA]]}
     return found
 
 

@@ -22,6 +22,7 @@ from workers.analysis.result import FORMAT, Result
 from workers.assessments.kinds import assessor
 from workers.assessments.notices import due
 from workers.assessments.statement import InUse, Kind
+from workers.dicom import limits
 from workers.dicom.dataset import Unreadable
 from workers.dicom.folders import Found
 from workers.dicom.label import SEG_CLASSES
@@ -89,7 +90,8 @@ def _rois_in(one: Found) -> set[str]:
         rois = read(one.path).rois
     except Unreadable:
         return set()
-    return {roi_ref(one.label.sop_uid, roi.number, side) for roi in rois for side in ("", "L", "R")}
+    parts = "", "L", "R", *(f".{piece}" for piece in range(1, limits.LESIONS + 1))
+    return {roi_ref(one.label.sop_uid, roi.number) + part for roi in rois for part in parts}
 
 
 def _moved(one: Found, move: MoveStudy) -> Found:

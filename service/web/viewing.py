@@ -21,6 +21,7 @@ from workers.analysis.visits.exams import exams_of
 from workers.analysis.visits.inventory import Inventory, take_inventory
 from workers.analysis.visits.scans import Scans
 from workers.dicom.series import Stack, load
+from workers.imaging.pieces import pieces_of
 from workers.imaging.polygons import BadContours
 from workers.imaging.rigid import IDENTITY, inverse
 from workers.imaging.shape import Solid
@@ -140,9 +141,11 @@ class Viewing:
         """The ROI on its own scan, among the lesions there and the earlier outlines of those that are not."""
         for visit in self._visits:
             for drawing, roi in [(one, roi) for one in visit.drawings for roi in one.structures.rois]:
-                if roi_ref(drawing.structures.uid, roi.number, roi.side) == ref:
-                    with suppress(BadContours):
-                        solid = Solid((drawing.structures.shape(roi).moved(drawing.to_scan),))
+                whole = roi_ref(drawing.structures.uid, roi.number, roi.side)
+                if whole == ref or (ref.rpartition(".")[0] == whole and ref.rpartition(".")[2].isdecimal()):
+                    with suppress(BadContours, IndexError):
+                        shape = drawing.structures.shape(roi).moved(drawing.to_scan)
+                        solid = Solid((shape if whole == ref else pieces_of(shape)[int(ref.rpartition(".")[2]) - 1],))
                         scene = self._scenes.get(visit.key) or self._scene(visit.scan)
                         scene = replace(scene, solids=self._neighbours(visit.key, ref) | {ref: solid})
                         view = lesion_views([scene], ref)[PLANES.index(plane)]

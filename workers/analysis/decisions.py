@@ -14,8 +14,11 @@ from models.tables import column_key
 from workers.dicom import limits
 
 Uid = Annotated[str, Field(min_length=1, max_length=256)]
-RoiRef = Annotated[str, Field(pattern=r"^.{1,256}:-?\d{1,10}[LR]?$")]
-"""A structure set's SOP Instance UID, a colon and an ROI number. L or R names one side of a bilateral region."""
+RoiRef = Annotated[str, Field(pattern=r"^.{1,256}:-?\d{1,10}([LR]|\.\d{1,3})?$")]
+"""A structure set's SOP Instance UID, a colon and an ROI number.
+
+L or R names one side of a bilateral region, and .2 the second largest piece of an ROI that holds several lesions.
+"""
 
 
 def _listed(value: object) -> object:

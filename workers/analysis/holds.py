@@ -27,6 +27,8 @@ class Code(StrEnum):
     """No ROI is known to be a lesion."""
     UNCERTAIN_ROI = "uncertain_roi"
     """The evidence on whether an ROI is a lesion conflicts, or there is none."""
+    DELETED_LESION = "deleted_lesion"
+    """A later version of a structure set lacks a lesion, and the files leave open whether that is meant."""
     BAD_CONTOURS = "bad_contours"
     """A lesion's contours enclose no definite volume."""
     OUTSIDE_IMAGE = "outside_image"

@@ -117,6 +117,9 @@ def _cautions(sighting: Sighting, pieces: int) -> list[str]:
         "Its ROI is named like a margin, and no target lies inside it.": any(
             outline.claim == Claim.MARGIN and outline.kind != "ctv" for outline in outlines
         ),
+        "Its ROI is named or typed like an organ or a helper, but a plan or an earlier visit shows a lesion.": any(
+            outline.verdict.may_be_place or outline.verdict.names_target for outline in outlines
+        ),
         "The MR was compressed with loss, so it gives no features.": visit.scan.header.lossy,
     }
     return [caution for caution, applies in cautions.items() if applies]

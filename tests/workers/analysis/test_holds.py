@@ -66,7 +66,8 @@ def outside():
 
 CASES = {
     "poor_registration": lambda: [*contoured(0), *visit(30, head=5).objects],
-    "no_lesions": lambda: contoured(0, [named(A, "Lt Frontal"), named(B, "Brainstem")]),
+    "no_lesions": lambda: contoured(0, [named(B, "Lt Frontal")]),
+    "uncertain_roi": lambda: contoured(0, [A, named(B, "Lt Frontal")]),
     "bad_contours": broken,
     "outside_image": outside,
     "rival_outlines": lambda: contoured(0, [A, named(A.scaled(1.3), "GTV1 Dr B")]),
