@@ -148,6 +148,15 @@ def decisions_of(tx: Transaction, patient: int) -> list[Record]:
     return tx.rows("SELECT * FROM decisions WHERE patient = %(patient)s ORDER BY id", patient=patient)
 
 
+def naming_decisions(tx: Transaction) -> list[Record]:
+    """The decisions that set the site's rule for an ROI name, and their patients' withdrawals."""
+    return tx.rows(
+        """WITH naming AS (SELECT * FROM decisions WHERE decision ->> 'every_named' IS NOT NULL)
+        SELECT * FROM naming UNION ALL
+        SELECT * FROM decisions WHERE patient IN (SELECT patient FROM naming) AND decision ->> 'kind' = 'withdraw'"""
+    )
+
+
 def record_decision(tx: Transaction, patient: int, decision: Mapping[str, object], who: str, why: str) -> int:
     jobs.request(tx, patient, "report", live=True)  # first, as a worker locks its job and then its patient
     number = tx.value(

@@ -64,6 +64,7 @@ def cases_of(found: Sequence[Found], template: Case) -> list[Case]:
     return [
         replace(
             template,
+            rules=decisions.with_name_rules(template.rules),
             patient_id=min(one.label.patient_id for one in objects.values()),
             issuer=issuers[key],
             files=[File(one.digest, one.path, one.label.series_uid) for one in objects.values()],

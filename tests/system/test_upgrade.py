@@ -8,6 +8,7 @@ NO-PLAN has a dose of three, and a decision that two were delivered.
 
 import subprocess
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from service.phantom import encoding
 from service.phantom.dialects import HALCYON
 from tests.support.exports import History, Plan
 from tests.system import consoles
-from tests.system.sites import DCMTK, Site, content, words
+from tests.system.sites import DCMTK, Site, content, until, words
 from tests.workers.analysis.clinic import mean_gy
 
 REPORTS = "SELECT id, patient, revision, sop_uid, fingerprint, content FROM reports ORDER BY id"
@@ -124,3 +125,19 @@ def test_treatment_records_are_received_and_counted(site):
     site.send([*visit.objects, *records])
     site.settle()
     assert delivered(site, "RECORDED") == [(3, 3, "recorded")]
+
+
+def test_an_answer_on_an_roi_can_be_kept_as_the_sites_rule_until_it_is_withdrawn(site):
+    lesions = [consoles.ball("GTV1", (24, 20, 4), 9), consoles.ball("Cerebelar (D)", (-28, -22, 6), 6)]
+
+    def lesions_of(patient_id):
+        site.send(replace(consoles.staged(patient_id, lesions, [])[0], fractions=0).objects)
+        until(lambda: site.sql("SELECT 1 FROM lesions WHERE patient_id = %s", patient_id))
+        return len(site.sql("SELECT 1 FROM lesions WHERE patient_id = %s", patient_id))
+
+    assert lesions_of("ASKED") == 1
+    [(hold,)] = site.sql("SELECT id FROM holds WHERE patient_id = 'ASKED' AND code = 'uncertain_roi'")
+    number = site.command("resolve", hold, 3, "--why", "We name them so").split()[1]
+    assert lesions_of("SPARED") == 2
+    site.command("decide", "ASKED", "withdraw", f"decision={number}", "--why", "Not always")
+    assert lesions_of("ASKED AGAIN") == 1

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from models.bevacizumab.columns import covariate_fault
 from models.bevacizumab.response import GRADES, out_of_order
 from models.tables import column_key
+from store.rules import Rules
 from workers.dicom import limits
 
 Uid = Annotated[str, Field(min_length=1, max_length=256)]
@@ -70,6 +71,13 @@ class UseRoi(Decision):
     kind: Literal["roi"] = "roi"
     roi: RoiRef
     use: Literal[Kind, "cavity", "none"]
+    every_named: str | None = Field(
+        None, pattern=r"\S", max_length=64, title="And at this site, every ROI of this name"
+    )
+
+    def model_post_init(self, context: Any) -> None:
+        if self.every_named and self.use not in ("metastasis", "none"):
+            raise ValueError("a rule for a name says either metastasis or none")
 
 
 class Match(Decision):
@@ -450,3 +458,12 @@ class Decisions:
     def asks_to_send(self, number: int) -> bool:
         """Whether a decision to reissue also wants a report sent whose predecessor was not."""
         return any(r.number == number and isinstance(r.decision, Reissue) and r.decision.send for r in self.recorded)
+
+    def with_name_rules(self, rules: Rules) -> Rules:
+        """A site's rules, with the answers that were kept for an ROI name. Of two for one name, the later counts."""
+        uses = {one.every_named.strip().lower(): one for one in self.all(UseRoi) if one.every_named}
+        patterns = {
+            field: (*getattr(rules.names, field), *(re.escape(n) for n, one in uses.items() if one.use == use))
+            for field, use in (("lesion", "metastasis"), ("not_lesion", "none"))
+        }
+        return rules.model_copy(update={"names": rules.names.model_copy(update=patterns)})

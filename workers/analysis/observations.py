@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from math import dist
 
 import numpy as np
 from scipy import ndimage
@@ -11,6 +12,7 @@ from workers.analysis.case import Identity, Run
 from workers.analysis.decisions import Kind
 from workers.analysis.dosimetry import dosimetry
 from workers.analysis.lesions.episodes import Episode
+from workers.analysis.lesions.roi_evidence import sizeable_pieces
 from workers.analysis.lesions.roi_names import Claim
 from workers.analysis.lesions.tracking import Sighting, Track
 from workers.analysis.radiomics import Region
@@ -24,6 +26,7 @@ from workers.imaging.shape import Solid
 from workers.imaging.stacking import runs
 from workers.imaging.volume import Floats, Grid
 
+FAR_MM = 25
 SMALL_MM = 5.0
 FEW_PLANES = 3
 
@@ -180,6 +183,12 @@ def _comparable(earlier: Sighting, later: Sighting) -> bool:
     return all(sighting.is_measured and not sighting.cavity for sighting in (earlier, later))
 
 
+def _far_pieces(sighting: Sighting) -> int:
+    """How many of its pieces lie so far from each other that they may be lesions of their own."""
+    centres = [piece.centroid_mm for shape in sighting.solid.shapes for piece in sizeable_pieces(shape)]
+    return sum(all(dist(one, other) > FAR_MM for other in centres[:n]) for n, one in enumerate(centres))
+
+
 def _against_pre(
     observation: Observation, pre: Sighting, sighting: Sighting, measurements: Mapping[Sighting, Measurement]
 ) -> Observation:
@@ -189,6 +198,11 @@ def _against_pre(
     if sighting is not pre and before is not None and after is not None:
         low, high = volume_ratio_interval(before, after, before_mm3, after_mm3)
         interval = (low, high) if np.isfinite([low, high]).all() else None
+    if len(sighting.outlines) >= len(pre.outlines) and (now := _far_pieces(sighting)) < (then := _far_pieces(pre)):
+        lost = (
+            f"Its first outline had {then} pieces far apart, and this one has {now}. The change is against all {then}."
+        )
+        observation = replace(observation, notes=(*observation.notes, lost))
     return replace(
         observation, volume_ratio=after_mm3 / before_mm3, volume_ratio_interval=interval, pre_time_point=pre.visit.key
     )

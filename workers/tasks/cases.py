@@ -13,7 +13,7 @@ from store.database import Record, Transaction
 from store.home import Home
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case, Identity, IssuedReport, Pins
-from workers.analysis.decisions import Recorded, parse
+from workers.analysis.decisions import Decisions, Recorded, parse
 from workers.analysis.predicting import Models
 from workers.dicom.objects import File
 
@@ -51,6 +51,10 @@ def issued_report(row: Record) -> IssuedReport:
     return IssuedReport(row.fingerprint, row.revision, row.sop_uid, row.series_uid, row.study, pins)
 
 
+def _recorded(row: Record) -> Recorded:
+    return Recorded(row.id, parse(row.decision), row.who, row.why)
+
+
 def snapshot(tx: Transaction, home: Home, patient: int) -> Snapshot:
     row, objects = patients.get(tx, patient), patients.objects_of(tx, patient)
     latest = outbox.latest_reports(tx, patient, "adaptation")
@@ -63,8 +67,8 @@ def snapshot(tx: Transaction, home: Home, patient: int) -> Snapshot:
         files=[
             File(o.digest, archive.path(o.digest), o.series_uid, o.received_at if o.live else None) for o in objects
         ],
-        rules=home.settings.rules,
-        decisions=[Recorded(d.id, parse(d.decision), d.who, d.why) for d in decisions],
+        rules=Decisions(map(_recorded, patients.naming_decisions(tx))).with_name_rules(home.settings.rules),
+        decisions=[*map(_recorded, decisions)],
         identities=[Identity(i.label, i.tracking_uid, tuple(i.rois)) for i in results.identities_of(tx, patient)],
         reports=reports,
         stored_file=archive.path,

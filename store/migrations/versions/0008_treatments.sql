@@ -9,6 +9,8 @@ JOIN analyses a ON a.id = p.analysis,
         summary text
     );
 
+CREATE INDEX ON decisions (id) WHERE decision ->> 'every_named' IS NOT NULL;
+
 -- The earlier release had analysed all of a patient's objects and decisions up to `seen_until`.
 CREATE TABLE upgrades (patient bigint PRIMARY KEY REFERENCES patients, seen_until timestamptz NOT NULL);
 

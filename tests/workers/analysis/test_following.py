@@ -189,3 +189,8 @@ def test_a_real_outline_cut_into_the_next_scans_slices_is_a_copy(patient, data, 
     structures.ROIContourSequence[0].ContourSequence = [encoding.contour(ring) for ring in rings]
     analysis = patient(objects).analyse()
     assert (codes(analysis), column(analysis, "volume_mm3")[target]) == (["copied_contour"], None)
+
+
+def test_a_change_against_pieces_that_were_never_told_apart_says_so(patient):
+    analysis = patient(contoured(0, [[A, B]]), contoured(30, at(30, A))).analyse()
+    assert "had 2 pieces far apart, and this one has 1" in " ".join(column(analysis, "notes")[1])

@@ -74,6 +74,10 @@ class Selection:
 
     def _ask(self, code: Code, outline: Outline, reason: str) -> None:
         choices = [outline.using(f"{outline.name} is a metastasis", "metastasis"), outline.dropping()]
+        # A rule on a target's name, such as GTV2, would drop other patients' lesions.
+        if code == Code.UNCERTAIN_ROI and not outline.verdict.names_target and 0 < len(outline.roi.name.strip()) <= 64:
+            label, rule = f'and so from now on every ROI named "{outline.roi.name}"', {"every_named": outline.roi.name}
+            choices += [Choice(f"{one.label}, {label}", one.decision | rule) for one in choices]
         problem = f"({outline.volume_mm3:,.0f} mm3) may be a lesion: {reason}. Say whether it is one."
         self._hold(code, outline, problem, choices)
 
