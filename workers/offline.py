@@ -22,6 +22,7 @@ from workers.assessments import ASSESSMENTS
 from workers.assessments.interface import InUse
 from workers.assessments.pulsar.assessing import with_predictions
 from workers.assessments.reporting import reports_of
+from workers.dicom import limits
 from workers.dicom.dataset import Unreadable
 from workers.dicom.folders import Found
 from workers.dicom.label import SEG_CLASSES
@@ -61,6 +62,7 @@ def cases_of(found: Sequence[Found], template: Case) -> list[Case]:
     return [
         replace(
             template,
+            rules=decisions.with_name_rules(template.rules),
             patient_id=min(one.label.patient_id for one in objects.values()),
             issuer=issuers[key],
             files=[File(one.digest, one.path, one.label.series_uid) for one in objects.values()],
@@ -87,7 +89,8 @@ def _rois_in(one: Found) -> set[str]:
         rois = read(one.path).rois
     except Unreadable:
         return set()
-    return {roi_ref(one.label.sop_uid, roi.number, side) for roi in rois for side in ("", "L", "R")}
+    parts = "", "L", "R", *(f".{piece}" for piece in range(1, limits.LESIONS + 1))
+    return {roi_ref(one.label.sop_uid, roi.number) + part for roi in rois for part in parts}
 
 
 def _moved(one: Found, move: MoveStudy) -> Found:

@@ -12,10 +12,10 @@ from psycopg.types.json import Jsonb
 
 from service.actions import registry
 from service.actions.actor import Actor
+from service.actions.cohorts import StoredSite, write_cohort
 from service.phantom import encoding
 from service.site import opened
 from service.web import accounts
-from store import necrosis
 from store.home import Home
 from tests.models.necrosis.networks import white_matter_model
 from tests.system.sites import Site, content, words
@@ -139,21 +139,25 @@ def test_an_imported_outcome_reaches_the_views_the_export_and_the_prospective_sc
     assert (row.grade, str(row.first_seen), row.lesions, row.followup_months) == (2, "2024-09-20", ["L1"], 14.5)
     assert site.sql("SELECT DISTINCT lesion, necrosed FROM necrosis_lesion_factors") == [("L1", True)]
     with site.transaction() as tx:
-        assert cohort.export(tx, tmp_path / "cohort.csv").synthetic
-        assert (cohort.prospective(tx, MODEL).events, len(list(entry_table.entered_rows(tx)))) == (1, 1)
+        assert write_cohort(tx, "necrosis", tmp_path / "cohort.csv").synthetic
+        assert (
+            cohort.prospective(StoredSite(tx), MODEL).events,
+            len(entry_table.entered_table(StoredSite(tx))[1]),
+        ) == (1, 1)
     (exported,) = csv.DictReader(io.StringIO((tmp_path / "cohort.csv").read_text()))
     wanted = {"necrosis": "1", "sex": "F", "surgery": "gross total", "lobe": "frontal", "diabetes": ""}
     assert wanted.items() <= exported.items() and "KNOWN" not in exported["patient_id"]
 
 
-def test_a_risk_that_rests_on_a_treatment_after_the_onset_is_not_scored(site):
+def test_a_risk_that_rests_on_a_treatment_after_the_onset_is_not_scored(site, monkeypatch):
+    monkeypatch.setattr(cohort, "scored_by", lambda card, scored: [said for _, said, _ in scored])
     again = """INSERT INTO forecasts (patient, label, time_point, model, shadow, before_outcome, content)
         SELECT patient, label, time_point, model, shadow, true, content || %(changed)s
         FROM forecasts ORDER BY id DESC LIMIT 1"""
     with site.transaction() as tx:
         for day, probability in (("2024-09-19", 0.25), ("2024-09-20", 0.75)):
             tx.run(again, changed=Jsonb({"treated_until": day, "probability": probability}))
-        assert [row.probability for row in necrosis.scored_forecasts(tx, MODEL.id)] == [0.25]
+        assert cohort.prospective(StoredSite(tx), MODEL) == [0.25]
         tx.run("ROLLBACK")
 
 

@@ -9,11 +9,15 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from models.bevacizumab.response import GRADES, out_of_order
+from store.rules import Rules
 from workers.dicom import limits
 
 Uid = Annotated[str, Field(min_length=1, max_length=256)]
-RoiRef = Annotated[str, Field(pattern=r"^.{1,256}:-?\d{1,10}[LR]?$")]
-"""A structure set's SOP Instance UID, a colon and an ROI number. L or R names one side of a bilateral region."""
+RoiRef = Annotated[str, Field(pattern=r"^.{1,256}:-?\d{1,10}([LR]|\.\d{1,3})?$")]
+"""A structure set's SOP Instance UID, a colon and an ROI number.
+
+L or R names one side of a bilateral region, and .2 the second largest piece of an ROI that holds several lesions.
+"""
 
 
 def _listed(value: object) -> object:
@@ -64,6 +68,13 @@ class UseRoi(Decision):
     kind: Literal["roi"] = "roi"
     roi: RoiRef
     use: Literal[Kind, "cavity", "none"]
+    every_named: str | None = Field(
+        None, pattern=r"\S", max_length=64, title="And at this site, every ROI of this name"
+    )
+
+    def model_post_init(self, context: Any) -> None:
+        if self.every_named and self.use not in ("metastasis", "none"):
+            raise ValueError("a rule for a name says either metastasis or none")
 
 
 class Match(Decision):
@@ -349,3 +360,12 @@ class Decisions:
     def asks_to_send(self, number: int) -> bool:
         """Whether a decision to reissue also wants a report sent whose predecessor was not."""
         return any(r.number == number and isinstance(r.decision, Reissue) and r.decision.send for r in self.recorded)
+
+    def with_name_rules(self, rules: Rules) -> Rules:
+        """A site's rules, with the answers that were kept for an ROI name. Of two for one name, the later counts."""
+        uses = {one.every_named.strip().lower(): one for one in self.all(UseRoi) if one.every_named}
+        patterns = {
+            field: (*getattr(rules.names, field), *(re.escape(n) for n, one in uses.items() if one.use == use))
+            for field, use in (("lesion", "metastasis"), ("not_lesion", "none"))
+        }
+        return rules.model_copy(update={"names": rules.names.model_copy(update=patterns)})
