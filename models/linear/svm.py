@@ -8,7 +8,6 @@ import numpy as np
 
 from models.arrays import Flags, Floats, Indices
 from models.linear.compiled import compiled
-from models.linear.descent import dot
 
 _MAX_STEPS = 1_000_000
 _ROUNDING = 1e-11
@@ -49,7 +48,7 @@ def _solve(
     for case in np.flatnonzero((dual > lower) & (dual < upper)):
         _release(rows, int(case), free, count, factor)
         # Dropped features leave cases that depend on the others. Several at once would ruin the factor, so they wait.
-        if factor[count, count] ** 2 > _SOUND_PIVOT * (dot(rows[case], rows[case]) + 1):
+        if factor[count, count] ** 2 > _SOUND_PIVOT * (_dot(rows[case], rows[case]) + 1):
             count += 1
     weights = dual @ rows
     level, highest, lowest, settled = 0.0, 0.0, 0.0, count == 0
@@ -93,7 +92,7 @@ def _settle(
         step, ones = error[free[:count]], np.ones(count)
         _substitute(factor, step)
         _substitute(factor, ones)
-        step -= dot(step, ones) / dot(ones, ones) * ones
+        step -= _dot(step, ones) / _dot(ones, ones) * ones
         for i in range(count - 1, -1, -1):
             step[i] /= factor[i, i]
             solved = step[i]
@@ -124,10 +123,10 @@ def _release(rows: Floats, case: int, free: Indices, count: int, factor: Floats)
     """Add a case to the free ones, and a row to their factor."""
     free[count], row = case, factor[count, :count]
     for i in range(count):
-        row[i] = dot(rows[free[i]], rows[case]) + 1
+        row[i] = _dot(rows[free[i]], rows[case]) + 1
     _substitute(factor, row)
-    own = dot(rows[case], rows[case]) + 1
-    factor[count, count] = np.sqrt(max(own - dot(row, row), own * _LEAST_PIVOT))
+    own = _dot(rows[case], rows[case]) + 1
+    factor[count, count] = np.sqrt(max(own - _dot(row, row), own * _LEAST_PIVOT))
     return count + 1
 
 
@@ -155,3 +154,12 @@ def _substitute(factor: Floats, values: Floats) -> None:
         for j in range(i):
             total -= factor[i, j] * values[j]
         values[i] = total / factor[i, i]
+
+
+@compiled
+def _dot(first: Floats, second: Floats) -> float:
+    """Not the one in `descent`: numba renews a cached kernel only when that kernel's own file changes."""
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
