@@ -15,9 +15,9 @@ import SimpleITK as sitk
 
 from service.phantom import anatomy
 from workers.analysis.case import Case
-from workers.analysis.core import analyse
-from workers.anatomy.atlas import load_atlas
-from workers.anatomy.estimate import estimate
+from workers.analysis.pipeline import analyse
+from workers.anatomy.atlas.estimate import estimate
+from workers.anatomy.atlas.template import load_atlas
 from workers.anatomy.lattices import resampled
 from workers.anatomy.overlay import overlay_png
 from workers.dicom.folders import find

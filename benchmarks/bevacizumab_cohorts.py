@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import ndtri
 
-from models.tables import write_csv
+from models.tables.table import write_csv
 
 PAPER_SETS = {"training": 101, "internal": 51, "external": 42}
 RESPONSE_RATE = 133 / 194

@@ -18,11 +18,11 @@ from benchmarks.bevacizumab_cohorts import Columns, simulate, write
 from benchmarks.pulsar_dong import load
 from models.arrays import Floats
 from models.bevacizumab.findings import Findings
-from models.bevacizumab.procedure import MODEL, SIGNATURE
+from models.bevacizumab.fitting.procedure import MODEL, SIGNATURE
 from models.bevacizumab.settings import Settings
 from models.bevacizumab.study import Study
 from models.settings import MODES
-from models.units import run_units
+from models.training.units import run_units
 
 SPLITS, NOISE_COHORTS = 10, 20
 

@@ -23,9 +23,9 @@ import psutil
 from fastapi.routing import iter_route_contexts
 
 from benchmarks.large_site import add_originals, grow
-from service.processes import DELTAOMICS, free_port, is_listening
-from service.site import opened
-from service.web import accounts
+from service import accounts
+from service.runtime.processes import DELTAOMICS, free_port, is_listening
+from service.runtime.site import opened
 from service.web.app import web_app
 from store.database import Database, Transaction
 from store.home import Home

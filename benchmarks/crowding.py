@@ -22,7 +22,7 @@ import pydicom
 
 from benchmarks.receiving import bare_site, slices
 from service.phantom import encoding
-from service.site import connect
+from service.runtime.site import connect
 from store.home import Home
 from tests.system import network
 from tests.system.sites import until
@@ -76,7 +76,7 @@ def rounds(servers: Home, folder: Path, patients: int, slice_count: int = 20) ->
     with network.receiver(folder, servers) as (process, port):
         receiver = psutil.Process(process.pid)
         for first in range(0, patients, SENDERS):
-            studies = [encoding.Study(f"CROWD{first + number}", date(2024, 1, 8)) for number in range(SENDERS)]
+            studies = [encoding.PhantomStudy(f"CROWD{first + number}", date(2024, 1, 8)) for number in range(SENDERS)]
             series = [slices(study, slice_count, folder / "sent") for study in studies]
             with nuisances(port):
                 started = time.perf_counter()

@@ -9,11 +9,11 @@ import pydicom.dicomio
 
 from benchmarks.usual_case import print_table, seconds
 from service.phantom import encoding
-from service.phantom.anatomy import Lesion
-from service.phantom.patient import Visit
+from service.phantom.anatomy import PhantomLesion
+from service.phantom.patient import PhantomVisit
 from workers.dicom.doses import read_dose_grid
 from workers.dicom.structures import read_structure_set
-from workers.imaging.dvh import dvh
+from workers.imaging.doses.dvh import dvh
 from workers.imaging.shape import Solid
 from workers.warm_up import warm_up
 
@@ -38,8 +38,8 @@ def main() -> None:
     warm_up()
     rows = []
     for radius_mm in (3, 10, 30):
-        lesion = Lesion("GTV1", (5, -8, 3), (radius_mm,) * 3)
-        visit = Visit("P", 0, [lesion], spacing_mm=(4, 4, 1))
+        lesion = PhantomLesion("GTV1", (5, -8, 3), (radius_mm,) * 3)
+        visit = PhantomVisit("P", 0, [lesion], spacing_mm=(4, 4, 1))
         with TemporaryDirectory() as folder:
             paths = encoding.save([visit.structures, visit.planned(1, {1: 20}, dose_mm=DOSE_MM)[1]], Path(folder))
             own_s, peer_s = (

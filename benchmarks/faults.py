@@ -23,13 +23,13 @@ import psycopg
 import pydicom
 import redis
 
-from service import erasing
+from service.operations import erasing
 from service.phantom import encoding
-from service.phantom.patient import Visit, random_motion, scatter_lesions
-from service.processes import is_listening
-from service.site import connect
+from service.phantom.patient import PhantomVisit, random_motion, scatter_lesions
+from service.runtime.processes import is_listening
+from service.runtime.site import connect
 from store.home import Home, NotRunning
-from store.settings import Destination, Dicom
+from store.settings.site import Destination, Dicom
 from tests.system.sites import Site, until, volumes_mm3
 from workers.network.sending import send
 
@@ -106,11 +106,11 @@ def patient_files(number, folder):
     """A planned scan, and for every fifth patient a second scan. Contours come last, so each is reported once."""
     rng = np.random.default_rng(number)
     lesions, options = scatter_lesions(rng, 1, (8, 10), 10), {"spacing_mm": SPACING_MM}
-    first = Visit(f"{PREFIX}{number:03}", 0, lesions, 3, **options)
+    first = PhantomVisit(f"{PREFIX}{number:03}", 0, lesions, 3, **options)
     objects = [*first.images, *first.planned(3, {1: 18}, dose_mm=2.5), first.structures]
     if number % 5 == 0:
         shrunk = [lesion.scaled(0.7) for lesion in lesions]
-        objects += Visit(first.patient_id, 28, shrunk, pose=random_motion(rng, 5, 5), **options).objects
+        objects += PhantomVisit(first.patient_id, 28, shrunk, pose=random_motion(rng, 5, 5), **options).objects
     return encoding.save(objects, folder)
 
 

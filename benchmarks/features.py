@@ -33,14 +33,14 @@ from scipy.ndimage import gaussian_filter  # noqa: E402
 
 from workers.features.extraction import extract, warm_up  # noqa: E402
 from workers.features.files import read_image, read_mask  # noqa: E402
-from workers.features.lattice import bounds, box  # noqa: E402
 from workers.features.names import WAVELET_BANDS  # noqa: E402
+from workers.features.preparation.lattice import bounds, box  # noqa: E402
 from workers.features.profiles import PROFILES  # noqa: E402
 from workers.imaging.volume import Grid, Volume  # noqa: E402
 
 SIZES_CC = (0.1, 4, 39, 110)
 RECIPE = PROFILES["paper"].mr
-COMMAND = "import typer; from service.cli.features import features; typer.run(features)"
+COMMAND = "import typer; from service.cli.files.features import features; typer.run(features)"
 
 
 def case(volume_cc: float, spacing_mm: tuple[float, float, float]) -> tuple[Volume, Volume]:

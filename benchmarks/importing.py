@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.report import activate_model, delays_s, send, settle
 from benchmarks.usual_case import print_table, usual_course
-from service import demo
+from service.cli import demonstration
 from service.phantom import encoding
-from service.processes import DELTAOMICS
+from service.runtime.processes import DELTAOMICS
 from store.home import Home
 
 _ANALYSED = "SELECT count(*) FROM patients WHERE analysis IS NOT NULL"
@@ -23,7 +23,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--patients", type=int, default=39)
     patients = parser.parse_args().patients
-    with TemporaryDirectory() as past, TemporaryDirectory() as name, demo.running(Home.at(Path(name))) as site:
+    with TemporaryDirectory() as past, TemporaryDirectory() as name, demonstration.running(Home.at(Path(name))) as site:
         for seed in range(patients):
             encoding.save((one for visit in usual_course(seed) for one in visit.objects), Path(past, str(seed)))
         alone, amid = usual_course(1000), usual_course(1001)

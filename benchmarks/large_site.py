@@ -9,13 +9,13 @@ from dataclasses import replace
 from hashlib import sha256
 
 from models.pulsar.signature import freeze_signature
+from service import accounts
 from service.actions import registry
 from service.actions.actor import Actor
 from service.actions.importing import store_all, wait_until_analysed
 from service.phantom import encoding
 from service.phantom.patient import course
-from service.site import opened
-from service.web import accounts
+from service.runtime.site import opened
 from store.database import Transaction
 from store.home import Home
 from workers.assessments.pulsar import cohort

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import expit
 
-from models.tables import write_csv
+from models.tables.table import write_csv
 
 Kind = Literal["noise", "parents", "child"]
 

@@ -14,9 +14,9 @@ from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
 
 from benchmarks.necrosis_validity import open_study
 from models.necrosis.graph import Edge
-from models.necrosis.learning import Sample
+from models.necrosis.learning.procedure import Sample
+from models.necrosis.learning.structure import Structure
 from models.necrosis.network import edges_of
-from models.necrosis.structure import Structure
 
 BOOTSTRAPS = 200
 

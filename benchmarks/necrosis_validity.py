@@ -21,7 +21,7 @@ from models.necrosis.settings import Settings
 from models.necrosis.study import Study
 from models.necrosis.variables import NECROSIS
 from models.settings import Mode
-from models.units import run_units
+from models.training.units import run_units
 
 
 def open_study(seed: int, patients: int, kind: Kind, repeats: int = Settings().repeats) -> Study:

@@ -11,11 +11,11 @@ from pydicom import Dataset
 from scipy import ndimage
 
 from service.phantom import encoding
-from service.phantom.anatomy import Lesion, scan_grid
-from service.phantom.patient import Visit
-from workers.anatomy.brain_mask import brain_mask
+from service.phantom.anatomy import PhantomLesion, scan_grid
+from service.phantom.patient import PhantomVisit
+from workers.anatomy.atlas.brain_mask import brain_mask
 from workers.anatomy.lattices import resampled
-from workers.imaging.registration import register, sketch
+from workers.imaging.registration.fitting import register, sketch
 from workers.imaging.rigid import inverse, motion, move
 from workers.imaging.shape import Shape, Solid
 from workers.imaging.tracing import trace
@@ -88,7 +88,7 @@ class Shift:
         nearness = np.exp(-((points_mm - self.centre_mm) ** 2).sum(axis=-1) / (2 * self.width_mm**2))
         return (nearness * np.clip(self.head.depth_at(points_mm) / TETHER_MM, 0, 1))[:, None] * self.by_mm
 
-    def carrying(self, lesion: Lesion) -> Lesion:
+    def carrying(self, lesion: PhantomLesion) -> PhantomLesion:
         now_mm = before_mm = np.array([lesion.centre_mm])
         for _ in range(50):
             now_mm = (now_mm + before_mm + self.at(now_mm)) / 2
@@ -96,7 +96,7 @@ class Shift:
 
 
 @dataclass(frozen=True, eq=False)
-class PlantedVisit(Visit):
+class PlantedVisit(PhantomVisit):
     """A visit whose MR is a real scan, shifted, posed and resampled, with enhancing lesions and noise added.
 
     Lesions with a `mottle` over 0.5 have a dark centre. Those in `swollen` lie in a darker oedema.
@@ -104,7 +104,7 @@ class PlantedVisit(Visit):
 
     source: Volume | None = None
     shift: Shift | None = None
-    swollen: Sequence[Lesion] = ()
+    swollen: Sequence[PhantomLesion] = ()
 
     @cached_property
     def images(self) -> list[Dataset]:
@@ -140,7 +140,7 @@ class PlantedVisit(Visit):
         )
         return sitk.GetArrayFromImage(image)
 
-    def _round(self, values: np.ndarray, lesion: Lesion, margin_mm: float) -> tuple[np.ndarray, Floats]:
+    def _round(self, values: np.ndarray, lesion: PhantomLesion, margin_mm: float) -> tuple[np.ndarray, Floats]:
         """A view of the voxels round a lesion, and their depth in it at five levels of each slice."""
         grid = self.grid
         centre, reach = grid.to_index(self.centre_mm(lesion)), (max(lesion.radii_mm) + margin_mm) / grid.spacing_mm

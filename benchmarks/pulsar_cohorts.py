@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from models.arrays import Floats
-from models.tables import write_csv
+from models.tables.table import write_csv
 
 LESIONS_PER_PATIENT = (1,) * 26 + (2,) * 5 + (3,) * 3 + (4,) * 3 + (6,) * 2
 EVENT_RATE = 14 / 69

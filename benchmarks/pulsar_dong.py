@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from models.arrays import Floats
-from models.card import Range
+from models.files.card import Range
+from models.files.ranges import FEATURE_SPANS
 from models.pulsar.estimators import ElasticNet, PlattSvm, Shortlist
-from models.ranges import FEATURE_SPANS
 
 
 def load(path: Path) -> tuple[Floats, Floats]:

@@ -27,7 +27,7 @@ from models.pulsar.estimators import KEEP, LASSO_PENALTY, SVM_COST, compile_solv
 from models.pulsar.paper_mode import stratified_splits
 from models.pulsar.settings import Settings
 from models.pulsar.study import Study
-from models.training import train
+from models.training.trainer import train
 
 Spearman = Callable[[Floats, Floats], Floats]
 

@@ -13,13 +13,13 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.pulsar_cohorts import Simulated, simulate
-from models.model_file import ModelFile
-from models.prediction import Prediction, predict
+from models.files.model_file import ModelFile
+from models.files.prediction import Prediction, predict
 from models.pulsar.cards import model_file
 from models.pulsar.findings import Findings
 from models.pulsar.settings import Settings
 from models.pulsar.study import Study
-from models.units import run_units
+from models.training.units import run_units
 
 
 def open_study(cohort: Simulated, settings: Settings) -> Study:

@@ -25,8 +25,8 @@ from pydicom.uid import RTDoseStorage
 
 from service.phantom import encoding
 from service.phantom.anatomy import scan_grid
-from service.processes import free_port
-from service.site import opened
+from service.runtime.processes import free_port
+from service.runtime.site import opened
 from store.home import Home
 from tests.system import network
 from workers.imaging.volume import Volume
@@ -36,13 +36,13 @@ DOSE_BYTES = 200 * 10**6
 OURS, STOCK = "deltaomics", "pynetdicom storescp"
 
 
-def slices(study: encoding.Study, count: int, folder: Path) -> list[Path]:
+def slices(study: encoding.PhantomStudy, count: int, folder: Path) -> list[Path]:
     grid = scan_grid((1, 1, 1), np.zeros(3), np.eye(3), (256, 256, count))
     pixels = np.random.default_rng(0).integers(0, 1000, grid.size[::-1], dtype=np.int16)
     return encoding.save(encoding.image_series(study, Volume(pixels, grid)), folder)
 
 
-def dose(study: encoding.Study, folder: Path) -> list[Path]:
+def dose(study: encoding.PhantomStudy, folder: Path) -> list[Path]:
     dataset = study.dataset(RTDoseStorage, "RTDOSE", "Dose", BitsAllocated=32, PixelData=bytes(DOSE_BYTES))
     return encoding.save([dataset], folder)
 
@@ -95,7 +95,7 @@ def main(rounds: int = 5) -> None:
         folder = Path(scratch) / "sent"
         for number in range(rounds):
             for case, (senders, nagle) in cases.items():
-                study = encoding.Study(f"{number} {case}", date(2024, 1, 8))
+                study = encoding.PhantomStudy(f"{number} {case}", date(2024, 1, 8))
                 paths = slices(study, SLICES, folder) if "slices" in case else dose(study, folder)
                 for name, (process, port) in receivers.items():
                     before = sum(psutil.Process(process.pid).cpu_times()[:2])

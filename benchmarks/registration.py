@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.usual_case import print_table, seconds, usual_course
 from service.phantom import anatomy
-from workers.imaging.registration import register, sketch
+from workers.imaging.registration.fitting import register, sketch
 from workers.imaging.rigid import inverse, move
 from workers.imaging.volume import Floats, Volume
 from workers.warm_up import warm_up

@@ -16,11 +16,11 @@ import pydicom
 
 from benchmarks import plain_script
 from benchmarks.usual_case import print_table, seconds, timing_model, usual_course
-from service import demo
 from service.actions import registry
 from service.actions.actor import Actor
+from service.cli import demonstration
 from service.phantom import anatomy, encoding
-from service.phantom.patient import Visit
+from service.phantom.patient import PhantomVisit
 from service.phantom.peers import export_to
 from store.home import Home
 from workers.imaging.shape import Solid
@@ -34,7 +34,7 @@ _LAST_REPORT = """SELECT d.format, d.sop_uid FROM documents d WHERE d.report = (
 _LAST_STORED = "SELECT extract(epoch FROM max(received_at))::float8 FROM objects WHERE live"
 
 
-def settle(site: demo.Demo) -> None:
+def settle(site: demonstration.Demo) -> None:
     while True:
         with site.database.transaction() as tx:
             if failure := tx.value("SELECT max(failure) FROM jobs"):
@@ -44,12 +44,12 @@ def settle(site: demo.Demo) -> None:
         time.sleep(0.25)
 
 
-def activate_model(site: demo.Demo) -> None:
+def activate_model(site: demonstration.Demo) -> None:
     with site.database.transaction() as tx:
         registry.set_state(tx, registry.add(tx, timing_model(), Actor("benchmark")), "active", Actor("benchmark"))
 
 
-def delays_s(site: demo.Demo, patient_id: str) -> tuple[float, float]:
+def delays_s(site: demonstration.Demo, patient_id: str) -> tuple[float, float]:
     """When the SR and the PDF of the patient's last report arrived, counted from the last object stored."""
     with site.database.transaction() as tx:
         uids, stored = dict(map(tuple, tx.rows(_LAST_REPORT, id=patient_id))), tx.value(_LAST_STORED)
@@ -59,12 +59,12 @@ def delays_s(site: demo.Demo, patient_id: str) -> tuple[float, float]:
     return sr.stat().st_mtime - stored, pdf.stat().st_mtime - stored
 
 
-def send(site: demo.Demo, objects: Sequence[pydicom.Dataset]) -> None:
+def send(site: demonstration.Demo, objects: Sequence[pydicom.Dataset]) -> None:
     with TemporaryDirectory() as folder:
         export_to(site.dicom_port, encoding.save(objects, Path(folder)))
 
 
-def script_s(first: Visit, second: Visit) -> float:
+def script_s(first: PhantomVisit, second: PhantomVisit) -> float:
     grid = second.grid
     masks = [Solid((stack(one.contours(grid, second.pose)),)).rasterise(grid).to_sitk() for one in second.lesions]
     coarse = anatomy.scan_grid((2, 2, 2), second.pose[:3, 3], grid.direction)
@@ -98,7 +98,7 @@ def main() -> None:
         "dose, plan, contours, images": lambda visit: [*visit.treatment[::-1], visit.structures, *visit.images],
     }
     found: dict[str, list[tuple[float, float]]] = {order: [] for order in orders}
-    with TemporaryDirectory() as name, demo.running(Home.at(Path(name))) as site:
+    with TemporaryDirectory() as name, demonstration.running(Home.at(Path(name))) as site:
         activate_model(site)
         for number, (order, objects) in enumerate([*orders.items()] * options.patients):
             first, second, _ = usual_course(20 + number, options.lesions, tuple(options.size))

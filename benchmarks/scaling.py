@@ -12,13 +12,14 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from service import erasing
 from service.actions.importing import store_all, wait_until_analysed
+from service.operations import erasing
 from service.phantom import encoding
 from service.phantom.patient import course
-from service.processes import DELTAOMICS
-from service.site import connect
-from store import overview, patients
+from service.runtime.processes import DELTAOMICS
+from service.runtime.site import connect
+from store import patients
+from store.console import overview
 from store.home import Home
 from tests.system.external import running, servers
 from tests.system.sites import until

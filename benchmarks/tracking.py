@@ -16,11 +16,11 @@ import numpy as np
 from pydicom import Dataset
 
 from benchmarks.planted_lesions import FIELD_MM, SCANS, Head, PlantedVisit, Shift, head
-from service.phantom.anatomy import BRAIN_RADII_MM, Lesion, Triple
+from service.phantom.anatomy import BRAIN_RADII_MM, PhantomLesion, Triple
 from service.phantom.encoding import save, structure_set
-from service.phantom.patient import Visit, random_motion, scatter_lesions
+from service.phantom.patient import PhantomVisit, random_motion, scatter_lesions
 from workers.analysis.case import Case
-from workers.analysis.core import analyse
+from workers.analysis.pipeline import analyse
 from workers.analysis.result import Result
 from workers.dicom.folders import find
 from workers.imaging.rigid import move
@@ -37,8 +37,8 @@ SHIFT_MM = 10.0
 class Pair:
     """`earlier_name` has, for each ROI name of the second visit, that of the same lesion at the first, if any."""
 
-    first: Visit
-    second: Visit
+    first: PhantomVisit
+    second: PhantomVisit
     earlier_name: dict[str, str | None]
     in_one_roi: bool = False
     """The second visit's lesions are exported as the pieces of one ROI."""
@@ -72,9 +72,9 @@ def _in_phantom(centre_mm: Floats, radius_mm: float) -> bool:
     return bool(np.linalg.norm(centre_mm / (BRAIN_RADII_MM - radius_mm - 2)) < 1)
 
 
-def random_sites(rng: np.random.Generator, count: int, fits: Callable[[Floats, float], bool]) -> list[Lesion]:
+def random_sites(rng: np.random.Generator, count: int, fits: Callable[[Floats, float], bool]) -> list[PhantomLesion]:
     """Lesions at their largest. About a third lie 2 to 5 mm from another."""
-    sites: list[Lesion] = []
+    sites: list[PhantomLesion] = []
     while len(sites) < count:
         (site,) = scatter_lesions(rng, 1, (3.5, 10), 0)
         if sites and rng.random() < 0.35:
@@ -88,20 +88,24 @@ def random_sites(rng: np.random.Generator, count: int, fits: Callable[[Floats, f
     return sites
 
 
-def _contourable(visit: Visit, lesion: Lesion) -> bool:
+def _contourable(visit: PhantomVisit, lesion: PhantomLesion) -> bool:
     index, reach = visit.grid.to_index(visit.centre_mm(lesion)), max(lesion.radii_mm) / visit.grid.spacing_mm
     inside = (index > reach).all() and (index < np.array(visit.grid.size) - 1 - reach).all()
     return bool(inside and lesion.contours(visit.grid, visit.pose))
 
 
-def _contoured(rng: np.random.Generator, visit: Visit, lesions: dict[int, Lesion]) -> tuple[Visit, dict[int, str]]:
+def _contoured(
+    rng: np.random.Generator, visit: PhantomVisit, lesions: dict[int, PhantomLesion]
+) -> tuple[PhantomVisit, dict[int, str]]:
     """The visit with those lesions that its scan shows, named in a random order, and each site's name."""
     shown = [site for site, lesion in lesions.items() if _contourable(visit, lesion)]
     names = {shown[index]: f"GTV{number}" for number, index in enumerate(rng.permutation(len(shown)), 1)}
     return replace(visit, lesions=[replace(lesions[site], name=name) for site, name in names.items()]), names
 
 
-def _fates(rng: np.random.Generator, sites: Sequence[Lesion]) -> tuple[dict[int, Lesion], dict[int, Lesion]]:
+def _fates(
+    rng: np.random.Generator, sites: Sequence[PhantomLesion]
+) -> tuple[dict[int, PhantomLesion], dict[int, PhantomLesion]]:
     """The lesions of each visit, by site. Each changes its size, and about one in four is at one visit only."""
     before, after = {}, {}
     for number, site in enumerate(sites):
@@ -119,7 +123,7 @@ def random_pair(seed: int) -> Pair:
     rng = np.random.default_rng(seed)
     while True:
         before, after = _fates(rng, random_sites(rng, 1 + seed % 20, _in_phantom))
-        first = Visit(f"PAIR{seed}", 0, [], head=seed, spacing_mm=SPACINGS_MM[rng.integers(4)])
+        first = PhantomVisit(f"PAIR{seed}", 0, [], head=seed, spacing_mm=SPACINGS_MM[rng.integers(4)])
         second = replace(first, day=30, pose=random_motion(rng, 20, 30), spacing_mm=SPACINGS_MM[rng.integers(4)])
         if rng.random() < 0.3:
             height_mm, offset_mm = rng.uniform(60, 100), rng.uniform(-25, 25)
@@ -155,12 +159,12 @@ def planted_pair(data: Path, seed: int) -> Pair:
             return Pair(first, second, names, in_one_roi, tuple(map(float, shifts_mm)))
 
 
-def _shift(rng: np.random.Generator, real: Head, lesion: Lesion) -> Shift:
+def _shift(rng: np.random.Generator, real: Head, lesion: PhantomLesion) -> Shift:
     by_mm = rng.uniform(0.4, 1) * SHIFT_MM * _direction(rng)
     return Shift(real, lesion.centre_mm + by_mm, by_mm, rng.uniform(15, 30))
 
 
-def _lie_apart(lesions: Sequence[Lesion], gap_mm: float) -> bool:
+def _lie_apart(lesions: Sequence[PhantomLesion], gap_mm: float) -> bool:
     return all(
         np.linalg.norm(np.subtract(a.centre_mm, b.centre_mm)) >= max(a.radii_mm) + max(b.radii_mm) + gap_mm
         for a, b in combinations(lesions, 2)
@@ -200,7 +204,7 @@ def score_of(result: Result, pair: Pair) -> Score:
     return Score(len(second.lesions), wrong, holds, float(np.linalg.norm(errors, axis=1).max()))
 
 
-def _contoured_mm3(visit: Visit, lesion: Lesion) -> float:
+def _contoured_mm3(visit: PhantomVisit, lesion: PhantomLesion) -> float:
     """The areas of its contours, times the slice spacing."""
     rings = lesion.contours(visit.grid, visit.pose)
     areas = [np.linalg.norm(np.cross(ring, np.roll(ring, 1, axis=0)).sum(axis=0)) / 2 for ring in rings]

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.card import Card, Range
-from models.model_file import Logistic, ModelFile, Standardised, Term
+from models.files.card import Card, Range
+from models.files.model_file import Logistic, ModelFile, Standardised, Term
 from models.pulsar.columns import PAPER
 from models.pulsar.signature import WEIGHTS
 from models.statistics.estimate import Estimate
 from service.phantom.dialects import PLAIN
-from service.phantom.patient import Visit, course
+from service.phantom.patient import PhantomVisit, course
 from workers.features.profiles import PROFILES
 
 
-def usual_course(seed: int, lesions: int = 3, size: tuple[int, int, int] = (256, 256, 180)) -> list[Visit]:
+def usual_course(seed: int, lesions: int = 3, size: tuple[int, int, int] = (256, 256, 180)) -> list[PhantomVisit]:
     field_mm = (256, 256, 180)
     x, y, z = (mm / count for mm, count in zip(field_mm, size, strict=True))
     return [replace(visit, field_mm=field_mm) for visit in course(seed, lesions, (x, y, z), PLAIN)]

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from platformdirs import site_cache_path, user_cache_path, user_data_path
 
 from store.archive import Archive
-from store.settings import Settings, load_settings
+from store.settings.site import SiteSettings, load_settings
 
 DATABASE = "deltaomics"
 
@@ -76,7 +76,7 @@ class Home:
         return self.path / "options.json"
 
     @cached_property
-    def settings(self) -> Settings:
+    def settings(self) -> SiteSettings:
         return load_settings(self.settings_file)
 
     @property

@@ -15,7 +15,7 @@ def is_phantom_issuer(issuer: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Label:
+class Identifiers:
     """What the index needs to know of a DICOM object."""
 
     patient_id: str

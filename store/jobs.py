@@ -18,7 +18,7 @@ MOST_TAKEOVERS = 10
 
 
 @dataclass(frozen=True)
-class Claim:
+class Job:
     patient: int
     stage: str
     wanted: int
@@ -43,7 +43,7 @@ def request(tx: Transaction, patient: int, stage: str, *, live: bool, delay_s: f
     )
 
 
-def claim(tx: Transaction, lease: str, lease_s: float, *, live: bool) -> Claim | None:
+def claim(tx: Transaction, lease: str, lease_s: float, *, live: bool) -> Job | None:
     """The oldest due job of a lane, earlier stages first."""
     tx.run(
         f"""UPDATE jobs SET lease = NULL, failure = 'its worker vanished again and again'
@@ -61,7 +61,7 @@ def claim(tx: Transaction, lease: str, lease_s: float, *, live: bool) -> Claim |
         live=live,
         stages=_FIRST_STAGES,
     )
-    return Claim(row.patient, row.stage, row.wanted, lease) if row else None
+    return Job(row.patient, row.stage, row.wanted, lease) if row else None
 
 
 def claimable(tx: Transaction) -> tuple[int, int]:
@@ -72,7 +72,7 @@ def claimable(tx: Transaction) -> tuple[int, int]:
     return row[0], row[1]
 
 
-def finish(tx: Transaction, job: Claim, again_at: datetime | None = None) -> bool:
+def finish(tx: Transaction, job: Job, again_at: datetime | None = None) -> bool:
     """Close a job, in the transaction that stores its work. Returns whether its inputs changed meanwhile."""
     changed = tx.value(
         """UPDATE jobs SET done = %(wanted)s, lease = NULL, crashes = 0, takeovers = 0,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from store import jobs
 from store.database import Jsonb, Record, Transaction
-from store.identity import Label, effective_issuer, folded, is_phantom_issuer
+from store.identity import Identifiers, effective_issuer, folded, is_phantom_issuer
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Arrival:
     """How long the analysis may wait for the rest of the batch."""
 
 
-def file_objects(tx: Transaction, objects: Sequence[tuple[str, Label]], arrival: Arrival) -> set[int]:
+def file_objects(tx: Transaction, objects: Sequence[tuple[str, Identifiers]], arrival: Arrival) -> set[int]:
     """Index archived objects by digest. Returns the patients that gained one, who are now due."""
     labels = {(label.id_key, label.issuer, label.study_uid): label for _, label in objects}
     studies = {key: _study(tx, labels[key], arrival).id for key in sorted(labels)}  # locks go in one order
@@ -44,7 +44,7 @@ def file_objects(tx: Transaction, objects: Sequence[tuple[str, Label]], arrival:
     return {row.patient for row in gained}
 
 
-def _study(tx: Transaction, label: Label, arrival: Arrival) -> Record:
+def _study(tx: Transaction, label: Identifiers, arrival: Arrival) -> Record:
     names = {"id_key": label.id_key, "issuer": label.issuer, "study_uid": label.study_uid}
     find = "SELECT id FROM studies WHERE (id_key, issuer, study_uid) = (%(id_key)s, %(issuer)s, %(study_uid)s)"
     if found := tx.first(find, **names):

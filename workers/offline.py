@@ -8,15 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from models.model_file import ModelFile
-from models.tables import write_csv
-from models.tasks import Model
+from models.files.model_file import ModelFile
+from models.loading import Model
+from models.tables.table import write_csv
 from store.identity import effective_issuer, folded
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case
-from workers.analysis.core import analyse
+from workers.analysis.decision_checks import impossibility, unknown_name
 from workers.analysis.decisions import Decisions, MoveStudy, Withdraw, roi_ref
-from workers.analysis.radiomics import FeatureSet, feature_sets
+from workers.analysis.measurements.radiomics import FeatureSet, feature_sets
+from workers.analysis.pipeline import analyse
 from workers.analysis.result import FORMAT, Result
 from workers.assessments import ASSESSMENTS
 from workers.assessments.interface import InUse
@@ -35,7 +36,6 @@ from workers.reports.due import due
 from workers.reports.formats import format_named
 from workers.reports.formats.pdf import pdf_of
 from workers.reports.report import Issue, Report
-from workers.subjects import impossibility, unknown_name
 
 _COLUMNS = ("patient_id", "issuer", "lesion", "date", "role", "image", "profile", "quantity", "absent")
 _REPORT_NAME = re.compile(r"\d+_[\w-]*_\w+_[\d-]{10}\.(sr\.dcm|pdf\.dcm|pdf)")

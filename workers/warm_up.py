@@ -6,9 +6,9 @@ from threadpoolctl import threadpool_limits
 
 from workers.features import extraction
 from workers.features.perturbation import relative_volumes
-from workers.imaging.dose import DoseGrid
-from workers.imaging.dvh import dvh
-from workers.imaging.isodose import cloud
+from workers.imaging.doses.dvh import dvh
+from workers.imaging.doses.grid import DoseGrid
+from workers.imaging.doses.isodose import cloud
 from workers.imaging.shape import Solid
 from workers.imaging.stacking import stack
 from workers.imaging.volume import Grid

@@ -11,14 +11,14 @@ from pydicom import Dataset
 from benchmarks.commands.timing import Cost, Row, timed
 from benchmarks.usual_case import timing_model, usual_course
 from service.phantom import encoding
-from service.phantom.patient import Visit, random_motion, scatter_lesions
+from service.phantom.patient import PhantomVisit, random_motion, scatter_lesions
 
 _DOSE_OF_200_MB_MM = 0.415
 
 
-def crowded_course(lesions: int, visits: int) -> list[Visit]:
+def crowded_course(lesions: int, visits: int) -> list[PhantomVisit]:
     rng = np.random.default_rng(0)
-    first = Visit("CROWDED", 0, scatter_lesions(rng, lesions, (3, 6), 5), spacing_mm=(1, 1, 1))
+    first = PhantomVisit("CROWDED", 0, scatter_lesions(rng, lesions, (3, 6), 5), spacing_mm=(1, 1, 1))
     return [
         replace(
             first,
@@ -40,7 +40,7 @@ def rows(folder: Path) -> Iterator[Row]:
             encoding.save(objects, Path(own, "in"))
             return timed("analyze", Path(own, "in"), "--out", Path(own, "out"), "--model", model)
 
-    def objects(visits: list[Visit]) -> Iterator[Dataset]:
+    def objects(visits: list[PhantomVisit]) -> Iterator[Dataset]:
         return (one for visit in visits for one in replace(visit).objects)
 
     pre, intra, _ = usual_course(0)

@@ -12,7 +12,7 @@ from benchmarks import large_site
 from benchmarks.commands.timing import Cost, Row, timed
 from benchmarks.usual_case import timing_model
 from service.cli.output import ON_HOLD
-from service.site import opened
+from service.runtime.site import opened
 from store.database import Database
 from store.home import Home
 from tests.workers.anatomy.known_head import write_label_map

@@ -7,7 +7,7 @@ from threading import Event, Thread
 
 import psutil
 
-from service.processes import DELTAOMICS
+from service.runtime.processes import DELTAOMICS
 
 Row = tuple[object, ...]
 Cost = tuple[float, int]

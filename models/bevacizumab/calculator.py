@@ -9,11 +9,11 @@ import numpy as np
 from models.bevacizumab.columns import FLAIR, INTERVALS, TASK, YES_OR_NO
 from models.bevacizumab.published import check_months
 from models.bevacizumab.score import Score
-from models.card import Range
-from models.model_file import Logistic, ModelFile, Standardised, Term
-from models.prediction import Prediction, Withheld, predict
-from models.ranges import FEATURE_SPANS
-from models.tables import column_key
+from models.files.card import Range
+from models.files.model_file import Logistic, ModelFile, Standardised, Term
+from models.files.prediction import Prediction, Withheld, predict
+from models.files.ranges import FEATURE_SPANS
+from models.tables.table import column_key
 
 SCORE = "radiomics_score"
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from models.bevacizumab.columns import ACQUISITION, EVENT, SEQUENCE, TASK, VOLUME
 from models.bevacizumab.findings import Findings
-from models.bevacizumab.fit import Fit
-from models.bevacizumab.procedure import MODEL, SCORE, SIGNATURE
+from models.bevacizumab.fitting.fit import Fit
+from models.bevacizumab.fitting.procedure import MODEL, SCORE, SIGNATURE
 from models.bevacizumab.score import Score
-from models.card import Card, installed_versions
-from models.model_file import ModelFile
-from models.ranges import accepted_ranges
+from models.files.card import Card, installed_versions
+from models.files.model_file import ModelFile
+from models.files.ranges import accepted_ranges
 from models.settings import Mode
 
 LIMITS = (

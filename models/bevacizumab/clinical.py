@@ -8,9 +8,9 @@ import numpy as np
 
 from models.arrays import Floats
 from models.bevacizumab.columns import GRADE, IBT, IRB, VOLUME, YES_OR_NO
-from models.lesions import listing
-from models.model_file import Reading
-from models.tables import Table, column_key, is_missing
+from models.files.model_file import Reading
+from models.tables.lesions import listing
+from models.tables.table import Table, column_key, is_missing
 
 MAX_CANDIDATES = 40
 MAX_CATEGORIES = 6
@@ -22,7 +22,7 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 @dataclass(frozen=True)
-class Predictor:
+class Covariate:
     """A clinical column. It enters or leaves a model whole."""
 
     column: str
@@ -45,10 +45,10 @@ class Predictor:
 
 def read_candidates(
     table: Table, names: Sequence[str], training: Sequence[int]
-) -> tuple[dict[Predictor, Floats], list[str]]:
+) -> tuple[dict[Covariate, Floats], list[str]]:
     """Each usable column's values for every row. Only the `training` rows decide what kind of column it is."""
     later = [name for name in names if _AFTER_TREATMENT.search(column_key(_CAMEL_HUMP.sub(" ", name)))]
-    found: dict[Predictor, Floats] = {}
+    found: dict[Covariate, Floats] = {}
     numeric, free_text = [], []
     for name in sorted(set(names) - set(later)):
         texts = table.text(name)
@@ -56,16 +56,16 @@ def read_candidates(
         known = [texts[row] for row in training if not is_missing(texts[row]) or texts[row].casefold() == "none"]
         spellings = {column_key(text): text for text in sorted(known, reverse=True)}
         if spellings.keys() <= {*YES_OR_NO, "none"} and not spellings.keys() <= {"0", "1", "none"}:
-            found[Predictor(name)] = read_yes_or_no(table, name)
+            found[Covariate(name)] = read_yes_or_no(table, name)
         elif 2 * sum(bool(_NUMBER.fullmatch(text)) for text in known) >= len(known):
             numeric.append(name)
         elif len(spellings) <= MAX_CATEGORIES:
             positions = {key: float(at) for at, key in enumerate(sorted(spellings))}
             values = np.array([positions.get(column_key(text), np.nan) for text in texts])
-            found[Predictor(name, tuple(spellings[key] for key in positions))] = values
+            found[Covariate(name, tuple(spellings[key] for key in positions))] = values
         else:
             free_text.append(name)
-    found |= dict(zip(map(Predictor, numeric), table.numbers(numeric).T, strict=True))
+    found |= dict(zip(map(Covariate, numeric), table.numbers(numeric).T, strict=True))
     if len(found) > MAX_CANDIDATES:
         raise ValueError(
             f"{table.source} has {len(found):,} clinical columns, past the limit of {MAX_CANDIDATES}. "

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from models.arrays import Flags, Floats, Indices
-from models.bevacizumab.clinical import Predictor, read_candidates, read_yes_or_no
+from models.bevacizumab.clinical import Covariate, read_candidates, read_yes_or_no
 from models.bevacizumab.columns import (
     ACQUISITION,
     FLAIR,
@@ -22,7 +22,8 @@ from models.bevacizumab.columns import (
     SetName,
 )
 from models.bevacizumab.sets import given_sets, hold_back
-from models.lesions import (
+from models.files.model_file import META
+from models.tables.lesions import (
     TooFew,
     count_exclusions,
     distinct_rows,
@@ -33,9 +34,8 @@ from models.lesions import (
     shortfall,
     usable_columns,
 )
-from models.model_file import META
-from models.provenance import Provenance
-from models.tables import Table, TableError, column_key
+from models.tables.table import Table, TableError, column_key
+from models.training.provenance import Provenance
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Cohort:
     columns: dict[str, Floats]
     """The features, the clinical predictors and the acquisition. A missing value is NaN."""
     features: tuple[str, ...]
-    predictors: tuple[Predictor, ...]
+    predictors: tuple[Covariate, ...]
     sequences: tuple[str, ...]
     provenance: Provenance
     exclusions: dict[str, int]
@@ -112,7 +112,7 @@ def read_cohort(path: Path, seed: int = 0) -> Cohort:
     rows, training = np.array(kept)[order], np.array(kept)[membership == 0].tolist()
     others, other_notes = read_candidates(table, _other_columns(table), training)
     clinical = {
-        Predictor(name): measures[:, at] for at, name in enumerate(measured) if name not in ACQUISITION
+        Covariate(name): measures[:, at] for at, name in enumerate(measured) if name not in ACQUISITION
     } | others
     values = {predictor.column: column for predictor, column in clinical.items()}
     values |= dict(zip(features, radiomics.T, strict=True))

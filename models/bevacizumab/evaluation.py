@@ -8,7 +8,7 @@ from scipy.special import expit
 from scipy.stats import mannwhitneyu
 
 from models.arrays import Flags, Floats, Indices
-from models.bevacizumab.procedure import MARGIN, MODEL, SIGNATURE
+from models.bevacizumab.fitting.procedure import MARGIN, MODEL, SIGNATURE
 from models.statistics.calibration import Calibration, calibration, hosmer_lemeshow
 from models.statistics.discrimination import (
     auc,

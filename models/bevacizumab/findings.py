@@ -9,21 +9,21 @@ import numpy as np
 from models.arrays import Indices
 from models.bevacizumab.columns import SetName
 from models.bevacizumab.evaluation import Evaluation
-from models.bevacizumab.fit import Fit
-from models.bevacizumab.procedure import BASELINE, TITLES
+from models.bevacizumab.fitting.fit import Fit
+from models.bevacizumab.fitting.procedure import BASELINE, TITLES
 from models.bevacizumab.study import Study
 from models.settings import Mode
 from models.statistics.estimate import Estimate
 from models.statistics.gate import Verdict, judge
 from models.statistics.resampling import patient_bootstrap
 from models.statistics.wording import verdict_in_words
-from models.units import Results, null_aucs
+from models.training.units import Results, null_aucs
 
 BASELINE_WORDS = "the clinical baseline"
 
 
 @dataclass(frozen=True)
-class Run:
+class ModeResult:
     """One mode. In validated mode no lesion's outputs come from a model that saw its patient."""
 
     fit: Fit
@@ -58,7 +58,7 @@ class Run:
 @dataclass(frozen=True)
 class Findings:
     study: Study
-    modes: dict[Mode, Run]
+    modes: dict[Mode, ModeResult]
     verdict: Verdict | None
 
     @classmethod
@@ -70,14 +70,14 @@ class Findings:
             bootstrap = patient_bootstrap(study.cohort.patients[study.cohort.training], study.settings.seed)
             contenders = {name: study.held_out(results, name) for name in TITLES}
             verdict = judge(contenders, BASELINE, null_aucs(results), bootstrap)
-        return cls(study, {mode: Run.of(study, results, mode) for mode in study.settings.modes}, verdict)
+        return cls(study, {mode: ModeResult.of(study, results, mode) for mode in study.settings.modes}, verdict)
 
     @property
     def released(self) -> str | None:
         return self.verdict.released if self.verdict else None
 
     @property
-    def leading(self) -> Run:
+    def leading(self) -> ModeResult:
         """Validated mode's, if it was run."""
         return self.modes[self.study.settings.modes[-1]]
 

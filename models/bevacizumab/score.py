@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from models.bevacizumab.columns import FLAIR
-from models.model_file import ModelFile
-from models.prediction import Contribution
+from models.files.model_file import ModelFile
+from models.files.prediction import Contribution
 
 
 @dataclass(frozen=True)

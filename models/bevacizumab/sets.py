@@ -7,10 +7,10 @@ import numpy as np
 
 from models.arrays import Flags, Indices
 from models.bevacizumab.columns import DATE, SET, SETS
-from models.dates import read_dates
-from models.lesions import patient_numbers
 from models.statistics.resampling import grouped_folds
-from models.tables import Table, column_key
+from models.tables.dates import read_dates
+from models.tables.lesions import patient_numbers
+from models.tables.table import Table, column_key
 
 TRAINING_SHARE = 2 / 3
 """The paper trained on the first 77 of its own hospital's 118 patients."""

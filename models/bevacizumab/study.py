@@ -8,12 +8,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from models.bevacizumab.cohort import Cohort, read_cohort
-from models.bevacizumab.fit import fit_training_set
-from models.bevacizumab.procedure import TITLES
+from models.bevacizumab.fitting.fit import fit_training_set
+from models.bevacizumab.fitting.procedure import TITLES
+from models.bevacizumab.fitting.validation import best_permuted_aucs, cross_validate, outer_folds
 from models.bevacizumab.settings import Settings
-from models.bevacizumab.validation import best_permuted_aucs, cross_validate, outer_folds
 from models.statistics.held_out import HeldOut
-from models.units import BATCHES, Results, batch_permutations, count_units, pending_batches
+from models.training.units import BATCHES, Results, batch_permutations, count_units, pending_batches
 
 CROSS_VALIDATION = "folds/validated"
 

@@ -8,13 +8,13 @@ from scipy.special import expit
 
 from models.bevacizumab.cards import model_file
 from models.bevacizumab.evaluation import Evaluation
-from models.bevacizumab.findings import Findings, Run
-from models.bevacizumab.procedure import BASELINE, CLINICAL, MODEL, SIGNATURE, TITLES
+from models.bevacizumab.findings import Findings, ModeResult
+from models.bevacizumab.fitting.procedure import BASELINE, CLINICAL, MODEL, SIGNATURE, TITLES
 from models.bevacizumab.study import Study
 from models.settings import MODES, Mode
-from models.trained import Trained, file_name, write_folder
-from models.training import Trainer
-from models.units import Results
+from models.training.outputs import Trained, file_name, write_folder
+from models.training.trainer import Trainer
+from models.training.units import Results
 
 
 def write_outputs(study: Study, results: Results, out: Path) -> Trained:
@@ -52,7 +52,7 @@ def summarise(findings: Findings) -> dict[str, Any]:
     }
 
 
-def _mode_summary(findings: Findings, mode: Mode, run: Run) -> dict[str, Any]:
+def _mode_summary(findings: Findings, mode: Mode, run: ModeResult) -> dict[str, Any]:
     cohort, fit = findings.study.cohort, run.fit
     return {
         "sets": {name: cohort.counts(cohort.sets[name]) | _set_summary(one) for name, one in run.sets.items()},

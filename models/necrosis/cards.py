@@ -1,8 +1,8 @@
 """Each fitted network as a model file, with its card."""
 
-from models.card import Card, Range, installed_versions
+from models.files.card import Card, Range, installed_versions
 from models.necrosis.findings import NETWORK, Findings
-from models.necrosis.fractionation import Schedule
+from models.necrosis.fractionation import Fractionation
 from models.necrosis.model_file import CountedNode, NetworkFile
 from models.necrosis.network import adjacency_of
 from models.necrosis.study import Study
@@ -73,6 +73,6 @@ def model_file(findings: Findings, mode: Mode) -> NetworkFile:
     )
 
 
-def _fractionations(study: Study) -> tuple[Schedule, ...] | None:
+def _fractionations(study: Study) -> tuple[Fractionation, ...] | None:
     schedules = (*study.cohort.schedules, *study.settings.fractionations)
     return schedules if schedules or study.cohort.variables.is_necrosis else None

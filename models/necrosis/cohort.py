@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from models.arrays import Flags, Floats
-from models.lesions import LeftOut, TooFew, count_exclusions, left_out_notes, listing, patient_key
 from models.necrosis.fractionation import (
     ALPHA_BETA,
     DOSE_PER_FRACTION,
     FRACTIONS,
     USUAL_ALPHA_BETA_GY,
-    Schedule,
+    Fractionation,
     schedules_of,
 )
 from models.necrosis.variables import Variable, Variables
-from models.provenance import Provenance
-from models.tables import Table, TableError, column_key, read_table
+from models.tables.lesions import LeftOut, TooFew, count_exclusions, left_out_notes, listing, patient_key
+from models.tables.table import Table, TableError, column_key, read_table
+from models.training.provenance import Provenance
 
 FOLLOW_UP = "meta__followup_months"
 MIN_FOLLOW_UP_MONTHS = 6
@@ -37,7 +37,7 @@ class Cohort:
     events: Flags
     columns: dict[str, Floats]
     """The usable variables, as `Variable.code` gives them."""
-    schedules: tuple[Schedule, ...]
+    schedules: tuple[Fractionation, ...]
     alpha_beta_gy: float
     provenance: Provenance
     exclusions: dict[str, int]

@@ -9,11 +9,11 @@ import numpy as np
 from models.arrays import Flags, Floats
 from models.necrosis import published
 from models.necrosis.grades import GradedEdge, graded
-from models.necrosis.learning import Sample
+from models.necrosis.learning.procedure import Sample
+from models.necrosis.learning.structure import Structure
+from models.necrosis.learning.validation import MODELS, indicators, logistic_risks
 from models.necrosis.risk import GROUP_CUTOFFS, GROUPS
-from models.necrosis.structure import Structure
 from models.necrosis.study import Study
-from models.necrosis.validation import MODELS, indicators, logistic_risks
 from models.settings import Mode
 from models.statistics.comparison import integrated_discrimination, likelihood_ratio, net_reclassification
 from models.statistics.estimate import Estimate
@@ -21,7 +21,7 @@ from models.statistics.gate import Check, Verdict, judge
 from models.statistics.held_out import HeldOut
 from models.statistics.resampling import patient_bootstrap
 from models.statistics.wording import verdict_in_words
-from models.units import Results, null_aucs
+from models.training.units import Results, null_aucs
 
 NETWORK = "network"
 

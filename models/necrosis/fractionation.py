@@ -17,7 +17,7 @@ LIKENESS = 1.25
 MIN_ALIKE = 5
 
 
-class Schedule(Record):
+class Fractionation(Record):
     fractions: PositiveFloat
     dose_per_fraction_gy: PositiveFloat
     patients: PositiveInt | None = None
@@ -33,18 +33,18 @@ class Schedule(Record):
     def __str__(self) -> str:
         return f"{self.fractions:g} \N{MULTIPLICATION SIGN} {self.dose_per_fraction_gy:.3g} Gy"
 
-    def is_like(self, other: "Schedule") -> bool:
+    def is_like(self, other: "Fractionation") -> bool:
         pairs = (self.fractions, other.fractions), (self.dose_per_fraction_gy, other.dose_per_fraction_gy)
         return all(max(pair) <= LIKENESS * min(pair) for pair in pairs)
 
 
-def schedules_of(fractions: Floats, doses_gy: Floats) -> tuple[Schedule, ...]:
+def schedules_of(fractions: Floats, doses_gy: Floats) -> tuple[Fractionation, ...]:
     """The commonest first. A patient who lacks either figure is not counted."""
     known = (fractions > 0) & (doses_gy > 0)
     tally = Counter(sorted(zip(fractions[known].tolist(), doses_gy[known].tolist(), strict=True)))
-    return tuple(Schedule(fractions=n, dose_per_fraction_gy=gy, patients=c) for (n, gy), c in tally.most_common())
+    return tuple(Fractionation(fractions=n, dose_per_fraction_gy=gy, patients=c) for (n, gy), c in tally.most_common())
 
 
-def is_covered(schedule: Schedule, training: Sequence[Schedule]) -> bool:
+def is_covered(schedule: Fractionation, training: Sequence[Fractionation]) -> bool:
     """Neighbours, not a range: a cohort of 1 and of 30 fractions has seen nothing of 5."""
     return sum(seen.patients or MIN_ALIKE for seen in training if seen.is_like(schedule)) >= MIN_ALIKE

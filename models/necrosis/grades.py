@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from models.necrosis.graph import Edge
 from models.necrosis.variables import Variables
 from models.records import Record
-from models.tables import column_key, read_table, write_csv
+from models.tables.table import column_key, read_table, write_csv
 
 Grade = Literal["valid", "conceivable", "incidental", "ungraded"]
 GRADES: tuple[Grade, ...] = get_args(Grade)

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from models.card import Card
-from models.model_file import SavedModel
-from models.necrosis.fractionation import Schedule
+from models.files.card import Card
+from models.files.model_file import SavedModel
+from models.necrosis.fractionation import Fractionation
 from models.necrosis.graph import Edge, markov_blanket
 from models.necrosis.network import Network, Node
 from models.necrosis.variables import MAX_NODES, Variable
@@ -27,7 +27,7 @@ class NetworkFile(SavedModel):
     variables: tuple[Variable, ...]
     nodes: tuple[CountedNode, ...] = Field(min_length=1, max_length=MAX_NODES)
     """The outcome is the last."""
-    fractionations: tuple[Schedule, ...] | None
+    fractionations: tuple[Fractionation, ...] | None
     """The training cohort's. Empty if they were not recorded, and None for an outcome that does not depend on them."""
     alpha_beta_gy: PositiveFloat
     """Of the training cohort's EQD2."""

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from models.arrays import Indices
-from models.necrosis.fractionation import ALPHA_BETA, DOSE_PER_FRACTION, FRACTIONS, Schedule, is_covered
+from models.files.prediction import Withheld
+from models.necrosis.fractionation import ALPHA_BETA, DOSE_PER_FRACTION, FRACTIONS, Fractionation, is_covered
 from models.necrosis.model_file import NetworkFile
 from models.necrosis.network import UNKNOWN
 from models.necrosis.variables import Variable
-from models.prediction import Withheld
 from models.statistics.estimate import Estimate
-from models.tables import column_key
+from models.tables.table import column_key
 
 GROUPS = ("G1", "G2", "G3", "G4", "G5")
 GROUP_CUTOFFS = (0.2, 0.4, 0.6, 0.8)
@@ -23,7 +23,7 @@ _DRAWS = 4000
 
 
 @dataclass(frozen=True)
-class Factor:
+class Influence:
     name: str
     label: str
     value: float | str
@@ -43,7 +43,7 @@ class Risk:
     """The model's variables that were unknown, and so summed over."""
     worth_knowing: tuple[str, ...]
     """Those of them that are in the Markov blanket."""
-    contributions: tuple[Factor, ...]
+    contributions: tuple[Influence, ...]
     """Each known variable, largest effect first."""
     version: str
     validated_auc: Estimate | None
@@ -83,7 +83,7 @@ def predict(model: NetworkFile, case: Mapping[str, object]) -> Risk | Withheld:
     interval = Estimate.from_draws(probability, network.risk_draws(codes, _DRAWS))
     used = [variable for variable in model.variables if variable.name in known]
     factors = [
-        Factor(variable.name, variable.title, known[variable.name], variable.unit, round(probability - other, 10))
+        Influence(variable.name, variable.title, known[variable.name], variable.unit, round(probability - other, 10))
         for variable, other in zip(used, others, strict=True)
     ]
     unknown = tuple(name for name in model.inputs if name not in known)
@@ -119,7 +119,7 @@ def _unlike_fractionation(model: NetworkFile, given: Mapping[str, object], versi
         fractions = dose_gy = math.nan
     if not (fractions > 0 and dose_gy > 0):
         return Withheld("missing_input", "The model needs the number of fractions and the dose of each.", version)
-    schedule = Schedule(fractions=fractions, dose_per_fraction_gy=dose_gy)
+    schedule = Fractionation(fractions=fractions, dose_per_fraction_gy=dose_gy)
     if is_covered(schedule, model.fractionations):
         return None
     usual = ", ".join(map(str, model.fractionations[:3]))

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from models.necrosis.fractionation import Schedule
+from models.necrosis.fractionation import Fractionation
 from models.necrosis.grades import GradedEdge
 from models.necrosis.variables import NECROSIS, Variables
 from models.settings import RunSettings
@@ -12,5 +12,5 @@ class Settings(RunSettings):
     bootstraps: int = Field(200, ge=20, le=2000)
     variables: Variables = NECROSIS
     grades: tuple[GradedEdge, ...] = ()
-    fractionations: tuple[Schedule, ...] = ()
+    fractionations: tuple[Fractionation, ...] = ()
     """What the cohort received, for a table that does not say."""

@@ -10,14 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from models.arrays import Indices
 from models.necrosis.cohort import Cohort, read_cohort, shortfalls
-from models.necrosis.learning import Sample
+from models.necrosis.learning.procedure import Sample
+from models.necrosis.learning.structure import Structure
+from models.necrosis.learning.validation import FOLDS, Split, cross_validate, nested_splits, paper_splits, permuted_auc
 from models.necrosis.settings import Settings
-from models.necrosis.structure import Structure
-from models.necrosis.validation import FOLDS, Split, cross_validate, nested_splits, paper_splits, permuted_auc
 from models.settings import Mode
 from models.statistics.held_out import HeldOut
 from models.statistics.resampling import grouped_folds
-from models.units import BATCHES, Results, batch_permutations, count_units, pending_batches
+from models.training.units import BATCHES, Results, batch_permutations, count_units, pending_batches
 
 
 @dataclass(frozen=True)

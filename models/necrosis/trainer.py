@@ -6,12 +6,12 @@ from typing import Any
 from models.necrosis.cards import model_file
 from models.necrosis.findings import NETWORK, Findings
 from models.necrosis.grades import write_grades
-from models.necrosis.structure import Structure
+from models.necrosis.learning.structure import Structure
 from models.necrosis.study import Study
 from models.settings import MODES, Mode
-from models.trained import Trained, file_name, write_folder
-from models.training import Trainer
-from models.units import Results
+from models.training.outputs import Trained, file_name, write_folder
+from models.training.trainer import Trainer
+from models.training.units import Results
 
 GRADES_FILE = "grades.csv"
 

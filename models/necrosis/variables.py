@@ -11,7 +11,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from models.records import Record
-from models.tables import column_key
+from models.tables.table import column_key
 
 MAX_NODES = 40
 MAX_FILE_BYTES = 1_000_000

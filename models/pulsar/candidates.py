@@ -8,12 +8,11 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from models.arrays import Floats
-from models.lesions import is_constant
-from models.model_file import Logistic as LogisticOutput
-from models.model_file import Standardised, Term
+from models.files.model_file import Logistic as LogisticOutput
+from models.files.model_file import Standardised, Term
 from models.pulsar import signature
 from models.pulsar.cohort import Cohort
-from models.pulsar.columns import DELTAS, DERIVED, Variable, present, reading, variable
+from models.pulsar.columns import DELTAS, DERIVED, Derived, present, reading, variable
 from models.pulsar.estimators import (
     ElasticNet,
     FixedScore,
@@ -25,7 +24,8 @@ from models.pulsar.estimators import (
 )
 from models.records import Record
 from models.statistics.resampling import patient_bootstrap
-from models.tables import column_key
+from models.tables.lesions import is_constant
+from models.tables.table import column_key
 
 BASELINE = "baseline"
 BLOCKS = ("mr1", "mr2", "delta_mr", "dose1", "dose2", "delta_dose")
@@ -48,7 +48,7 @@ MIN_ICC = 0.75
 REPLICATES = 200
 
 
-class Fit(Record):
+class Fitted(Record):
     """A candidate fitted to the whole cohort."""
 
     terms: tuple[Term, ...]
@@ -63,7 +63,7 @@ class Fit(Record):
 @dataclass(frozen=True)
 class Candidate:
     name: str
-    variables: tuple[Variable, ...]
+    variables: tuple[Derived, ...]
     estimator: LinearClassifier
 
     @property
@@ -85,7 +85,7 @@ class Candidate:
     def raw(self, cohort: Cohort) -> Floats:
         return cohort.matrix(list(self.columns))
 
-    def fit(self, cohort: Cohort, seed: int) -> Fit:
+    def fit(self, cohort: Cohort, seed: int) -> Fitted:
         raw = self.raw(cohort)
         standardiser = self.standardiser().fit(raw)
         features, rows = standardiser.transform(raw), np.arange(len(cohort))
@@ -98,7 +98,7 @@ class Candidate:
         samples = (np.repeat(rows, draw.astype(int)) for draw in patient_bootstrap(cohort.patients, seed, REPLICATES))
         replicates = np.array([model.coefficients_for(sample) for sample in samples])
         *weights, intercept = model.coefficients_
-        return Fit(
+        return Fitted(
             terms=tuple(self.variables[at].term(w, standardised) for at, w in zip(model.chosen_, weights, strict=True)),
             output=LogisticOutput(intercept=intercept, replicates=replicates.tolist()),
             svm_weights=model.svm_for(rows)[:-1].tolist() if isinstance(model, PlattSvm) else None,
@@ -140,20 +140,20 @@ def candidates(cohort: Cohort, seed: int) -> tuple[dict[str, Candidate], list[st
     return {candidate.name: candidate for candidate in found}, notes
 
 
-def _block(block: str, cohort: Cohort) -> tuple[Variable, ...]:
+def _block(block: str, cohort: Cohort) -> tuple[Derived, ...]:
     prefix = DELTAS.get(block, (block,))[0] + "__"
     features = (name.removeprefix(prefix) for name in cohort.columns if name.startswith(prefix))
     return present((variable(block, feature) for feature in features), cohort.columns)
 
 
-def _varying_volumes(cohort: Cohort) -> tuple[Variable, ...]:
+def _varying_volumes(cohort: Cohort) -> tuple[Derived, ...]:
     constant = is_constant(cohort.matrix(list(DERIVED)))
     if constant.all():
         raise ValueError("Every lesion has the same pre-treatment and intra-treatment volumes. Check those columns.")
-    return tuple(Variable(name, name) for name, same in zip(DERIVED, constant, strict=True) if not same)
+    return tuple(Derived(name, name) for name, same in zip(DERIVED, constant, strict=True) if not same)
 
 
-def _stable(variables: tuple[Variable, ...], cohort: Cohort) -> tuple[Variable, ...]:
+def _stable(variables: tuple[Derived, ...], cohort: Cohort) -> tuple[Derived, ...]:
     """An unknown ICC drops nothing. The second MR takes the first's when it has none of its own."""
     icc = {column_key(name): value for name, value in cohort.provenance.icc.items() if value is not None}
 

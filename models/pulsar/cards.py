@@ -1,11 +1,11 @@
 """Each fitted model as a model file, with its card."""
 
-from models.card import Card, installed_versions
-from models.model_file import ModelFile
+from models.files.card import Card, installed_versions
+from models.files.model_file import ModelFile
+from models.files.ranges import accepted_ranges
 from models.pulsar.cohort import event_in_words
 from models.pulsar.columns import ACQUISITION, PRE, SEQUENCE
 from models.pulsar.findings import Findings
-from models.ranges import accepted_ranges
 from models.settings import Mode
 
 LIMITS = (

@@ -9,19 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from models.arrays import Flags, Floats, Indices
-from models.lesions import (
-    LeftOut,
-    TooFew,
-    count_exclusions,
-    distinct_rows,
-    left_out_notes,
-    listing,
-    patient_numbers,
-    read_lesions,
-    shortfall,
-    usable_columns,
-)
-from models.provenance import Provenance
 from models.pulsar.columns import (
     ACQUISITION,
     DERIVED,
@@ -34,7 +21,20 @@ from models.pulsar.columns import (
     VOLUMES,
 )
 from models.pulsar.settings import THRESHOLD, did_not_shrink
-from models.tables import Table, column_key
+from models.tables.lesions import (
+    LeftOut,
+    TooFew,
+    count_exclusions,
+    distinct_rows,
+    left_out_notes,
+    listing,
+    patient_numbers,
+    read_lesions,
+    shortfall,
+    usable_columns,
+)
+from models.tables.table import Table, column_key
+from models.training.provenance import Provenance
 
 _FEATURE = re.compile(rf"((?:paper__)?(?:{'|'.join(MEASURED_BLOCKS)})__)(.+)", re.IGNORECASE)
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from models.model_file import Reading, Standardised, Term
-from models.tables import column_key
+from models.files.model_file import Reading, Standardised, Term
+from models.tables.table import column_key
 
 PRE, INTRA, FOLLOW_UP = VOLUMES = ("volume_pre_mm3", "volume_intra_mm3", "volume_followup_mm3")
 REQUIRED = ("patient_id", "lesion_id", *VOLUMES)
@@ -24,7 +24,7 @@ DERIVED = {
 
 
 @dataclass(frozen=True)
-class Variable:
+class Derived:
     """A column's z-score, less that of another column when it is a delta."""
 
     name: str
@@ -44,15 +44,15 @@ def reading(column: str) -> Reading:
     return DERIVED.get(column) or Reading(column=column)
 
 
-def variable(block: str, feature: str, prefix: str = "") -> Variable:
-    return Variable(*(f"{prefix}{part}__{feature}" for part in (block, *DELTAS.get(block, (block,)))))
+def variable(block: str, feature: str, prefix: str = "") -> Derived:
+    return Derived(*(f"{prefix}{part}__{feature}" for part in (block, *DELTAS.get(block, (block,)))))
 
 
-def present(variables: Iterable[Variable], columns: Iterable[str]) -> tuple[Variable, ...]:
+def present(variables: Iterable[Derived], columns: Iterable[str]) -> tuple[Derived, ...]:
     """The variables whose columns exist, with those columns spelt as the table spells them."""
     spelling = {column_key(column): column for column in columns}
     return tuple(
-        Variable(wanted.name, *(spelling[column_key(column)] for column in wanted.columns))
+        Derived(wanted.name, *(spelling[column_key(column)] for column in wanted.columns))
         for wanted in variables
         if all(column_key(column) in spelling for column in wanted.columns)
     )

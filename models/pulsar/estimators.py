@@ -15,12 +15,12 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from models.arrays import Flags, Floats, Indices
-from models.lesions import is_constant
-from models.linear.descent import lasso, linear_score, logistic
-from models.linear.path import walk_path
-from models.linear.ranks import centred_ranks
-from models.linear.svm import balanced_svm
+from models.solvers.descent import lasso, linear_score, logistic
+from models.solvers.path import walk_path
+from models.solvers.ranks import centred_ranks
+from models.solvers.svm import balanced_svm
 from models.statistics.resampling import grouped_folds, splits
+from models.tables.lesions import is_constant
 
 KEEP = 9
 LASSO_PENALTY = 1.5

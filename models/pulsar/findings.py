@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import ttest_ind
 
 from models.arrays import Flags, Floats
-from models.pulsar.candidates import BASELINE, PAPER_MODELS, Fit
+from models.pulsar.candidates import BASELINE, PAPER_MODELS, Fitted
 from models.pulsar.paper_mode import ROC_GRID, PaperRun
 from models.pulsar.study import Study
 from models.settings import Mode
@@ -19,7 +19,7 @@ from models.statistics.estimate import Estimate
 from models.statistics.gate import Verdict, judge
 from models.statistics.held_out import HeldOut
 from models.statistics.resampling import bootstrap_p_value, patient_bootstrap, splits
-from models.units import Results, null_aucs
+from models.training.units import Results, null_aucs
 
 MEASURES = ("auc", "sensitivity", "specificity", "accuracy", "precision", "f1")
 
@@ -28,7 +28,7 @@ MEASURES = ("auc", "sensitivity", "specificity", "accuracy", "precision", "f1")
 class Evaluation:
     """One model in one mode."""
 
-    fit: Fit
+    fit: Fitted
     splits: int
     measures: dict[str, Estimate]
     samples: dict[str, Floats]
@@ -123,7 +123,7 @@ def _validated(study: Study, results: Results, name: str, bootstrap: Floats) -> 
     values = {"auc": five.auc} | {measure: value[0] for measure, value in observed.items()}
     samples = {"auc": five.auc_draws(bootstrap)} | cutoff_measures(five.events, called.mean(axis=0), bootstrap)
     return Evaluation(
-        fit=Fit.model_validate(results[f"fit/{name}"]),
+        fit=Fitted.model_validate(results[f"fit/{name}"]),
         splits=sum(len(set(fold)) for fold in five.folds),
         measures={measure: Estimate.from_draws(values[measure], samples[measure]) for measure in MEASURES},
         samples=samples,

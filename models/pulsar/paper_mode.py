@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.model_selection import RepeatedStratifiedKFold
 
 from models.arrays import Flags, Floats, Indices
-from models.pulsar.candidates import Candidate, Fit
+from models.pulsar.candidates import Candidate, Fitted
 from models.pulsar.cohort import Cohort
 from models.pulsar.estimators import KEEP, PlattSvm, Shortlist, elect
 from models.records import Record
@@ -31,7 +31,7 @@ class Tested(Record):
 
 
 class PaperRun(Record):
-    fit: Fit
+    fit: Fitted
     five_fold: Tested
     three_fold: Tested
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from models.card import Card, installed_versions
-from models.lesions import TooFew, is_constant
-from models.model_file import ModelFile, Percentile, Standardised
-from models.prediction import Case
+from models.files.card import Card, installed_versions
+from models.files.model_file import ModelFile, Percentile, Standardised
+from models.files.prediction import Case
+from models.files.ranges import accepted_ranges
 from models.pulsar.cohort import event_in_words
 from models.pulsar.columns import ACQUISITION, PAPER, PRE, SEQUENCE, variable
 from models.pulsar.settings import THRESHOLD
-from models.ranges import accepted_ranges
+from models.tables.lesions import TooFew, is_constant
 
 MIN_LESIONS = 20
 

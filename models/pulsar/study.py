@@ -14,7 +14,7 @@ from models.pulsar.paper_mode import run_paper
 from models.pulsar.settings import Settings
 from models.pulsar.validated_mode import FOLDS, best_permuted_aucs, cross_validate, outer_folds
 from models.statistics.held_out import HeldOut
-from models.units import BATCHES, Results, batch_permutations, count_units, pending_batches
+from models.training.units import BATCHES, Results, batch_permutations, count_units, pending_batches
 
 
 @dataclass(frozen=True)

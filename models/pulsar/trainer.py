@@ -12,9 +12,9 @@ from models.pulsar.findings import Findings
 from models.pulsar.study import Study
 from models.pulsar.verdict import in_words
 from models.settings import MODES, Mode
-from models.trained import Trained, file_name, write_folder
-from models.training import Trainer
-from models.units import Results
+from models.training.outputs import Trained, file_name, write_folder
+from models.training.trainer import Trainer
+from models.training.units import Results
 
 
 def write_outputs(study: Study, results: Results, out: Path, images: Mapping[str, Floats] | None = None) -> Trained:

@@ -24,7 +24,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class HtmlTable:
     title: str
     caption: str
     header: Sequence[str]
@@ -60,7 +60,7 @@ class Folded:
     blocks: Sequence["Block"]
 
 
-Block = str | Table | Figure | Bullets | Beside | Folded
+Block = str | HtmlTable | Figure | Bullets | Beside | Folded
 
 
 @dataclass(frozen=True)

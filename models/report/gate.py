@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from matplotlib.figure import Figure as Drawing
 
-from models.report.frame import Block, Cell, Figure, Table
+from models.report.frame import Block, Cell, Figure, HtmlTable
 from models.report.plots import TEAL, drawing, panels
 from models.statistics.gate import PERMUTATIONS, PermutationTest, Verdict
 
@@ -31,12 +31,12 @@ def checks_and_chance(verdict: Verdict | None, titles: Mapping[str, str], rule: 
     yield Figure("What chance achieves", caption, _permutations(test))
 
 
-def _checks(verdict: Verdict, titles: Mapping[str, str], caption: str) -> Table:
+def _checks(verdict: Verdict, titles: Mapping[str, str], caption: str) -> HtmlTable:
     rows: list[list[str | Cell]] = [
         [titles[c.candidate], c.question, c.evidence, Cell("Yes", tone="good") if c.passed else Cell("No", tone="bad")]
         for c in verdict.checks
     ]
-    return Table("The checks", caption, ["Candidate", "Question", "Evidence", "Passed"], rows, text_columns=3)
+    return HtmlTable("The checks", caption, ["Candidate", "Question", "Evidence", "Passed"], rows, text_columns=3)
 
 
 @drawing

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from store import audit
+from store.console import audit
 from store.database import Transaction
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from models.bevacizumab import published
 from models.bevacizumab.calculator import SCORE, calculate, inputs_of
-from models.model_file import ModelFile
-from models.tables import column_key
+from models.files.model_file import ModelFile
+from models.tables.table import column_key
 from store import registry
 from store.database import Transaction
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from models.tables import write_csv
+from models.tables.table import write_csv
 from service.actions.actor import Actor
 from service.plurals import counted
 from store import assessments, patients, registry, results

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from service.actions.actor import Actor
-from store import jobs, patients, upgrades
+from store import jobs, patients
 from store.database import Transaction
+from store.reports import upgrades
+from workers.analysis.decision_checks import impossibility, unknown_name
 from workers.analysis.decisions import Decision, Decisions, MoveStudy, Recorded, Withdraw
 from workers.assessments.decisions import parse
-from workers.subjects import impossibility, unknown_name
 
 LONGEST_TEXT = 2000
 

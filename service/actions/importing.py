@@ -6,10 +6,11 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
-from store import files, jobs, patients
+from store import jobs, patients
 from store.archive import chunks_of
 from store.database import Database
 from store.home import Home
+from store.maintenance import files
 from workers.dicom.folders import Found
 
 Advance = Callable[[int, int], None]

@@ -2,31 +2,31 @@
 
 from collections.abc import Mapping
 
+from models.files.prediction import Withheld
 from models.necrosis.model_file import NetworkFile
 from models.necrosis.risk import Risk
 from models.necrosis.variables import NECROSIS
-from models.prediction import Withheld
-from models.tables import column_key
+from models.tables.table import column_key
 from store import assessments, registry
 from store.database import Record, Transaction
 from store.identity import is_phantom_issuer
-from workers.assessments.necrosis.findings import Findings
+from workers.assessments.necrosis.findings import NecrosisFindings
 
 
-def findings_of(tx: Transaction, patient: int) -> Findings:
+def findings_of(tx: Transaction, patient: int) -> NecrosisFindings:
     row = assessments.latest(tx, patient, "necrosis")
     if row is None:
         raise ValueError("This patient has no necrosis factors: no dose is on file, or they are still being measured.")
-    return Findings.from_json(row.content)
+    return NecrosisFindings.from_json(row.content)
 
 
-def reporting_model(tx: Transaction, findings: Findings) -> NetworkFile:
+def reporting_model(tx: Transaction, findings: NecrosisFindings) -> NetworkFile:
     if findings.model is None:
         raise ValueError("No necrosis model has scored this patient. Activate one.")
     return NetworkFile.parse(registry.named(tx, findings.model).file, f"Model {findings.model}")
 
 
-def evidence_with(findings: Findings, changes: Mapping[str, str]) -> dict[str, object]:
+def evidence_with(findings: NecrosisFindings, changes: Mapping[str, str]) -> dict[str, object]:
     """A blank value makes its variable unknown. The fractionation stays the patient's own."""
     names = [variable.name for variable in NECROSIS.variables]
     evidence: dict[str, object] = dict(findings.row)

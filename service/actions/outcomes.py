@@ -5,8 +5,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from models.dates import read_dates
-from models.tables import column_key, read_table
+from models.tables.dates import read_dates
+from models.tables.table import column_key, read_table
 from service.actions.actor import Actor
 from service.actions.deciding import decide, decisions_of
 from service.plurals import counted

@@ -2,8 +2,8 @@
 
 from typing import cast
 
+from models.loading import Model, parse_model
 from models.statistics.prospective import ProspectiveScore
-from models.tasks import Model, parse_model
 from service.actions.actor import Actor
 from service.actions.cohorts import StoredSite
 from store import registry

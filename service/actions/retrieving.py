@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from models.dates import read_dates
-from models.tables import TableError, column_key, is_missing, read_table
+from models.tables.dates import read_dates
+from models.tables.table import TableError, column_key, is_missing, read_table
 from service.plurals import counted, share
 from store import retrievals
 from store.database import Database
 from store.identity import folded
-from store.settings import Destination, Dicom
+from store.settings.site import Destination, Dicom
 from workers.network import querying
 from workers.network.associations import PeerFault
-from workers.network.querying import Pacs, QueryFault, Series, Study
+from workers.network.querying import FoundStudy, Pacs, QueryFault, Series
 
 _DAYS = ("from_date", "until_date")
 _LONGEST_ID = 64
@@ -29,7 +29,7 @@ class Wanted:
     first_day: date | None = None
     last_day: date | None = None
 
-    def covers(self, study: Study) -> bool:
+    def covers(self, study: FoundStudy) -> bool:
         """A study that lacks its issuer or its date is not ruled out by it."""
         if self.issuer and study.issuer and folded(self.issuer) != folded(study.issuer):
             return False
@@ -37,7 +37,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Retrieved:
     series: int = 0
     new_objects: int = 0
     patients: frozenset[int] = frozenset()
@@ -70,29 +70,31 @@ def read_list(path: Path, column: str = "patient_id") -> tuple[list[Wanted], lis
     return list(dict.fromkeys(wanted)), [name for name in table.columns if column_key(name) not in used]
 
 
-def retrieve(database: Database, own: Dicom, peer: Destination, wanted: Wanted, modalities: Collection[str]) -> Outcome:
+def retrieve(
+    database: Database, own: Dicom, peer: Destination, wanted: Wanted, modalities: Collection[str]
+) -> Retrieved:
     """One patient, a series at a time. Raises PeerFault if going on to the next is pointless."""
     with querying.calling(own, peer) as pacs:
         try:
             known = pacs.studies(wanted.patient_id)
             studies = [study for study in known if wanted.covers(study)]
             if len({folded(study.issuer) for study in studies if study.issuer}) > 1:
-                return Outcome(problem="Several issuers use this ID. Name one in a column called issuer.")
+                return Retrieved(problem="Several issuers use this ID. Name one in a column called issuer.")
             series = [one for study in studies for one in pacs.series(study) if one.modality.upper() in modalities]
             counts = {one: pacs.count(one) for one in series}
         except QueryFault as fault:
-            return Outcome(problem=f"The query failed: {fault}.")
+            return Retrieved(problem=f"The query failed: {fault}.")
         if not known:
-            return Outcome(problem="The PACS has no such patient. Check the ID, and any leading zeros.")
+            return Retrieved(problem="The PACS has no such patient. Check the ID, and any leading zeros.")
         if not series:
-            return Outcome(problem="The PACS has no series of the wanted kinds, dates and issuer.")
+            return Retrieved(problem="The PACS has no series of the wanted kinds, dates and issuer.")
         before = sum(_held(database, one) for one in series)
         problems = [problem for one, count in counts.items() if (problem := _fetch(database, pacs, one, count))]
     whole = [one.uid for one, count in counts.items() if _held(database, one) >= count]
     with database.transaction() as tx:
         due = retrievals.finish(tx, whole)
     problem = f"{share(len(problems), len(series), 'series')} incomplete. {problems[0]}" if problems else ""
-    return Outcome(len(series), sum(_held(database, one) for one in series) - before, frozenset(due), problem)
+    return Retrieved(len(series), sum(_held(database, one) for one in series) - before, frozenset(due), problem)
 
 
 def _fetch(database: Database, pacs: Pacs, series: Series, count: int) -> str:

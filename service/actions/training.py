@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from service.actions.actor import Actor
 from service.actions.cohorts import write_cohort
-from service.site import opened
+from service.runtime.site import opened
 from store import trainings
 from store.database import Database
 from store.home import Home

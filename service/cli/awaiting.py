@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 def await_analysis(database: "Database", gained: Collection[int]) -> None:
     from service.actions.importing import wait_until_analysed
     from service.cli.tables import print_hold
-    from store import overview, patients
+    from store import patients
+    from store.console import overview
 
     with progress("Analysing") as advance:
         wait_until_analysed(database, gained, advance)

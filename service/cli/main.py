@@ -5,29 +5,10 @@ import os
 
 import typer
 
-from service.cli import (
-    alert,
-    analyze,
-    bevacizumab,
-    commission,
-    decide,
-    demo,
-    dvh,
-    entry_tables,
-    export,
-    features,
-    importing,
-    keeping,
-    model,
-    necrosis,
-    outcome,
-    retrieve,
-    roles,
-    status,
-    train,
-    user,
-)
+from service.cli.files import analyze, dvh, features
+from service.cli.models import bevacizumab, entry_tables, export, model, necrosis, outcome, train
 from service.cli.output import fail
+from service.cli.site import alert, commission, decide, demo, importing, maintenance, retrieve, roles, status, user
 from workers.assessments import ASSESSMENTS
 
 app = typer.Typer(
@@ -53,11 +34,11 @@ _PANELS = {
     "Without a site": (analyze.analyze, features.features, dvh.dvh),
     "Operations": (
         commission.commission,
-        keeping.backup,
-        keeping.restore,
-        keeping.verify,
-        keeping.erase,
-        keeping.retention,
+        maintenance.backup,
+        maintenance.restore,
+        maintenance.verify,
+        maintenance.erase,
+        maintenance.retention,
         alert.alert,
         roles.probe,
     ),

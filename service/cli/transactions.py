@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def transaction(home: Path | None) -> Iterator["Transaction"]:
-    from service.site import opened
+    from service.runtime.site import opened
     from store.home import Home
 
     with opened(Home.at(home)) as database, database.transaction() as tx:

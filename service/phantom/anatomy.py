@@ -30,7 +30,7 @@ def scan_grid(spacing_mm: Triple, centre_mm: Floats, direction: Floats, field_mm
 
 
 @dataclass(frozen=True)
-class Lesion:
+class PhantomLesion:
     """An enhancing ellipsoid. `mottle`, from 0 to 1, is how uneven its enhancement is."""
 
     name: str
@@ -42,7 +42,7 @@ class Lesion:
     def volume_mm3(self) -> float:
         return float(4 / 3 * np.pi * np.prod(self.radii_mm))
 
-    def scaled(self, volume_ratio: float) -> "Lesion":
+    def scaled(self, volume_ratio: float) -> "PhantomLesion":
         x, y, z = (radius * volume_ratio ** (1 / 3) for radius in self.radii_mm)
         return replace(self, radii_mm=(x, y, z))
 
@@ -93,7 +93,9 @@ def _tissue(seed: int, ct: bool) -> Volume:
     return Volume(values.astype(np.float32), grid)
 
 
-def image(seed: int, lesions: Sequence[Lesion], grid: Grid, pose: Floats, noise_seed: int, ct: bool = False) -> Volume:
+def image(
+    seed: int, lesions: Sequence[PhantomLesion], grid: Grid, pose: Floats, noise_seed: int, ct: bool = False
+) -> Volume:
     """A contrast T1, or a CT, of head number `seed`, lying at `pose`."""
     rng = np.random.default_rng(noise_seed)
     to_head, tissue = inverse(pose), _tissue(seed, ct).to_sitk()
@@ -119,7 +121,7 @@ def image(seed: int, lesions: Sequence[Lesion], grid: Grid, pose: Floats, noise_
     return Volume(np.rint(values if ct else np.abs(values)).astype(np.int16), grid)
 
 
-def dose(targets: Sequence[tuple[Lesion, float]], grid: Grid, pose: Floats) -> Volume:
+def dose(targets: Sequence[tuple[PhantomLesion, float]], grid: Grid, pose: Floats) -> Volume:
     """Each (lesion, prescription in Gy) gets its prescription on its surface and 1.5 times that at its centre.
 
     Outside, the dose halves by 1.45 radii. Where two lesions' doses meet, the higher one counts.

@@ -15,7 +15,7 @@ from workers.imaging.volume import Floats, Grid, Volume
 
 
 @dataclass(frozen=True)
-class Study:
+class PhantomStudy:
     """One patient on one day, in one frame of reference. Its UIDs follow from these fields, so a phantom repeats."""
 
     patient_id: str
@@ -77,7 +77,7 @@ def _bits(count: int, signed: bool) -> dict[str, object]:
     return {"BitsAllocated": count, "BitsStored": count, "HighBit": count - 1, "PixelRepresentation": int(signed)}
 
 
-def image_series(study: Study, volume: Volume, description: str = "T1 post", ct: bool = False) -> list[Dataset]:
+def image_series(study: PhantomStudy, volume: Volume, description: str = "T1 post", ct: bool = False) -> list[Dataset]:
     sop_class, modality = (uid.CTImageStorage, "CT") if ct else (uid.MRImageStorage, "MR")
     technique: dict[str, object] = {"RescaleSlope": 1, "RescaleIntercept": 0} if ct else {"ScanningSequence": "GR"}
     common = {"ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"], **technique, **_bits(16, signed=True)}
@@ -89,7 +89,7 @@ def image_series(study: Study, volume: Volume, description: str = "T1 post", ct:
 
 
 def structure_set(
-    study: Study, images: Sequence[Dataset], rois: Sequence[tuple[str, Sequence[Floats]]], label: str = "Targets"
+    study: PhantomStudy, images: Sequence[Dataset], rois: Sequence[tuple[str, Sequence[Floats]]], label: str = "Targets"
 ) -> Dataset:
     """ROIs, each a name and its closed contours, are numbered from 1."""
     series = item(SeriesInstanceUID=images[0].SeriesInstanceUID, ContourImageSequence=[reference(i) for i in images])
@@ -126,7 +126,7 @@ def contour(ring_mm: Floats, kind: str = "CLOSED_PLANAR") -> Dataset:
 
 
 def plan(
-    study: Study, structures: Dataset, fractions: int, prescriptions_gy: Mapping[int, float], label: str = "Plan"
+    study: PhantomStudy, structures: Dataset, fractions: int, prescriptions_gy: Mapping[int, float], label: str = "Plan"
 ) -> Dataset:
     """`prescriptions_gy` are totals, by ROI number."""
     targets = [
@@ -154,7 +154,7 @@ def plan(
     )
 
 
-def dose(study: Study, for_plan: Dataset, gy: Volume, label: str = "") -> Dataset:
+def dose(study: PhantomStudy, for_plan: Dataset, gy: Volume, label: str = "") -> Dataset:
     scaling = float(f"{max(gy.array.max(), 1e-3) / 4e9:.6e}")
     attributes = {
         "DoseUnits": "GY",
@@ -172,7 +172,9 @@ def dose(study: Study, for_plan: Dataset, gy: Volume, label: str = "") -> Datase
     return study.dataset(uid.RTDoseStorage, "RTDOSE", f"{for_plan.RTPlanLabel} {label}".strip(), 1, **attributes)
 
 
-def treatment_record(study: Study, for_plan: Dataset, fraction: int, day: date, status: str = "NORMAL") -> Dataset:
+def treatment_record(
+    study: PhantomStudy, for_plan: Dataset, fraction: int, day: date, status: str = "NORMAL"
+) -> Dataset:
     """The record of one session, with one beam."""
     beam = item(
         ReferencedBeamNumber=1,
@@ -192,7 +194,7 @@ def treatment_record(study: Study, for_plan: Dataset, fraction: int, day: date, 
     )
 
 
-def registration(study: Study, other_frame_uid: str, other_to_own: Floats) -> Dataset:
+def registration(study: PhantomStudy, other_frame_uid: str, other_to_own: Floats) -> Dataset:
     """A REG in the study's frame, which takes points of another frame into it."""
 
     def link(frame_uid: str, matrix: Floats) -> Dataset:

@@ -11,8 +11,8 @@ from pydicom import Dataset, uid
 from pydicom.pixels.utils import pack_bits
 
 from service.phantom import anatomy, encoding
-from service.phantom.anatomy import Lesion, Triple
-from service.phantom.patient import FIRST_DAY, Visit, random_motion
+from service.phantom.anatomy import PhantomLesion, Triple
+from service.phantom.patient import FIRST_DAY, PhantomVisit, random_motion
 from workers.dicom.writing import decimals, item, reference
 from workers.imaging.rigid import inverse, move
 from workers.imaging.volume import Floats, Grid, Volume
@@ -23,7 +23,7 @@ SAGITTAL = np.array([[0.0, 0, -1], [1, 0, 0], [0, -1, 0]])
 Mask = NDArray[np.bool_]
 
 
-def flair_series(study: encoding.Study, volume: Volume) -> list[Dataset]:
+def flair_series(study: encoding.PhantomStudy, volume: Volume) -> list[Dataset]:
     images = encoding.image_series(study, volume, "T2 FLAIR")
     for image in images:
         image.update(item(ScanningSequence=["SE", "IR"], RepetitionTime=9000, EchoTime=120, InversionTime=2500))
@@ -31,7 +31,11 @@ def flair_series(study: encoding.Study, volume: Volume) -> list[Dataset]:
 
 
 def segmentation(
-    study: encoding.Study, images: Sequence[Dataset], grid: Grid, masks: Mapping[str, Mask], label: str = "Regions"
+    study: encoding.PhantomStudy,
+    images: Sequence[Dataset],
+    grid: Grid,
+    masks: Mapping[str, Mask],
+    label: str = "Regions",
 ) -> Dataset:
     """A binary SEG of named masks on the images' grid. As from 3D Slicer, it has no empty frame."""
     tissue = [item(CodeValue="85756007", CodingSchemeDesignator="SCT", CodeMeaning="Tissue")]
@@ -84,7 +88,7 @@ def segmentation(
 
 
 @dataclass(frozen=True, eq=False)
-class FlairVisit(Visit):
+class FlairVisit(PhantomVisit):
     """A coronal FLAIR. Its `lesions` are the regions, as `structures` or as `segments`."""
 
     spacing_mm: Triple = (1.0, 1.0, 4.0)
@@ -95,7 +99,7 @@ class FlairVisit(Visit):
         volume = anatomy.image(self.head, self.lesions, self.grid, self.pose, noise_seed=self.head + abs(self.day))
         return flair_series(self.study, volume)
 
-    def mask(self, lesion: Lesion) -> Mask:
+    def mask(self, lesion: PhantomLesion) -> Mask:
         return (lesion.reach(move(inverse(self.pose), self.grid.centres_mm())) <= 1).reshape(self.grid.shape)
 
     def segmented(self, masks: Mapping[str, Mask], label: str = "Regions") -> Dataset:
@@ -122,7 +126,7 @@ def treated(seed: int, spacing_mm: Triple = (1.0, 1.0, 4.0), field_mm: Triple = 
     rng = np.random.default_rng([seed, 71])
     responds = seed % 3 != 1, seed % 4 < 2
     lesions = [
-        Lesion(
+        PhantomLesion(
             f"Necrosis {side}",
             (float(sign * rng.uniform(30, 36)), float(rng.uniform(-12, 4)), float(rng.uniform(-16, -8))),
             tuple((rng.uniform(9, 12) * rng.uniform(0.85, 1.15, 3)).tolist()),

@@ -9,7 +9,7 @@ import numpy as np
 from pydicom import Dataset
 
 from service.phantom import anatomy, encoding
-from service.phantom.anatomy import BRAIN_RADII_MM, Lesion, Triple, head_motion, scan_grid
+from service.phantom.anatomy import BRAIN_RADII_MM, PhantomLesion, Triple, head_motion, scan_grid
 from service.phantom.dialects import PLAIN, STANDARD, Aim, Dialect
 from store.identity import PHANTOM_ISSUER
 from workers.imaging.rigid import move
@@ -19,12 +19,12 @@ FIRST_DAY = date(2024, 1, 8)
 
 
 @dataclass(frozen=True, eq=False)
-class Visit:
+class PhantomVisit:
     """An MR with contours. With `fractions`, it has a plan that prescribes `pulse_gy` a fraction to each lesion."""
 
     patient_id: str
     day: int
-    lesions: Sequence[Lesion]
+    lesions: Sequence[PhantomLesion]
     fractions: int = 0
     pulse_gy: float = 6.0
     head: int = 0
@@ -37,8 +37,8 @@ class Visit:
     dialect: Dialect = PLAIN
 
     @property
-    def study(self) -> encoding.Study:
-        return encoding.Study(self.patient_id, FIRST_DAY + timedelta(self.day), issuer=self.issuer)
+    def study(self) -> encoding.PhantomStudy:
+        return encoding.PhantomStudy(self.patient_id, FIRST_DAY + timedelta(self.day), issuer=self.issuer)
 
     @cached_property
     def grid(self) -> Grid:
@@ -53,7 +53,7 @@ class Visit:
     def structures(self) -> Dataset:
         return self.contoured(self.lesions)
 
-    def contoured(self, lesions: Sequence[Lesion], label: str = "Targets") -> Dataset:
+    def contoured(self, lesions: Sequence[PhantomLesion], label: str = "Targets") -> Dataset:
         rois = [(lesion.name, lesion.contours(self.grid, self.pose)) for lesion in lesions]
         return self.dialect.structure_set(encoding.structure_set(self.study, self.images, rois, label))
 
@@ -85,20 +85,22 @@ class Visit:
     def objects(self) -> list[Dataset]:
         return [*self.images, self.structures, *self.treatment]
 
-    def centre_mm(self, lesion: Lesion) -> Floats:
+    def centre_mm(self, lesion: PhantomLesion) -> Floats:
         """Where a lesion lies in this visit's patient coordinates."""
         return move(self.pose, np.array(lesion.centre_mm))
 
 
-def scatter_lesions(rng: np.random.Generator, count: int, radii_mm: tuple[float, float], gap_mm: float) -> list[Lesion]:
+def scatter_lesions(
+    rng: np.random.Generator, count: int, radii_mm: tuple[float, float], gap_mm: float
+) -> list[PhantomLesion]:
     """Lesions inside the brain whose surfaces are at least `gap_mm` apart."""
-    lesions: list[Lesion] = []
+    lesions: list[PhantomLesion] = []
     while len(lesions) < count:
         radii = rng.uniform(*radii_mm) * rng.uniform(0.85, 1.15, 3)
         centre = rng.uniform(-1, 1, 3) * BRAIN_RADII_MM
         gaps_mm = [np.linalg.norm(centre - other.centre_mm) - radii.max() - max(other.radii_mm) for other in lesions]
         if np.linalg.norm(centre / (BRAIN_RADII_MM - radii.max() - 4)) < 1 and min(gaps_mm, default=gap_mm) >= gap_mm:
-            lesions.append(Lesion(f"GTV{len(lesions) + 1}", tuple(centre.tolist()), tuple(radii.tolist())))
+            lesions.append(PhantomLesion(f"GTV{len(lesions) + 1}", tuple(centre.tolist()), tuple(radii.tolist())))
     return lesions
 
 
@@ -110,7 +112,7 @@ def random_motion(rng: np.random.Generator, turn_deg: float, shift_mm: float) ->
 
 def course(
     seed: int, lesion_count: int = 3, spacing_mm: Triple = (1.5, 1.5, 1.5), dialect: Dialect | None = None
-) -> list[Visit]:
+) -> list[PhantomVisit]:
     """Three pulses, an adaptation scan with two more, and a follow-up, in this dialect or one that the seed picks.
 
     Lesions that enhance unevenly tend not to respond, which their early volumes hardly show. So there is
@@ -129,7 +131,7 @@ def course(
     ]
     days = [0, int(rng.integers(24, 36)), int(rng.integers(90, 116))]
     return [
-        Visit(
+        PhantomVisit(
             patient_id=f"PHANTOM{seed:04}",
             day=day,
             lesions=[lesion.scaled(ratio) for lesion, ratio in zip(lesions, sizes.tolist(), strict=True)],

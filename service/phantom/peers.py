@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 
-from store.settings import Destination, Dicom
+from store.settings.site import Destination, Dicom
 from workers.network.sending import send
 
 

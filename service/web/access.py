@@ -9,8 +9,8 @@ from fastapi import Depends, HTTPException, Request, Security
 from fastapi.security import HTTPBearer, SecurityScopes
 
 from service.actions.actor import Actor
-from store import audit, listings
-from store.accounts import Role
+from store.console import audit, listings
+from store.console.accounts import Role
 from store.database import Database, Transaction
 from store.home import Home
 

@@ -10,33 +10,27 @@ from fastapi.staticfiles import StaticFiles
 from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 
-from service.web.accounts import Throttled
-from service.web.gate import Gate
+from service.accounts import Throttled
+from service.web.admission import Gate
+from service.web.cohort_counts import Tallies
 from service.web.pages import refusal
 from service.web.routes import (
-    account,
-    audit,
     bevacizumab,
     cohort,
     decisions,
     features,
     holds,
     images,
-    login,
     models,
-    monitoring,
     necrosis,
     outdated,
     patients,
     queue,
-    reference,
     reports,
-    system,
     trainings,
     upload,
-    users,
 )
-from service.web.tallies import Tallies
+from service.web.routes.administration import account, audit, login, monitoring, reference, system, users
 from store.database import Database
 from store.home import Home
 

@@ -7,10 +7,10 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from models.tables import write_csv
+from models.tables.table import write_csv
 from service.web.access import Caller
-from service.web.cases import case_of
 from service.web.forms import decision_fields
+from service.web.patient.state import case_of
 from service.web.wording import FILTERS
 from workers.analysis.cache import RELEASE
 

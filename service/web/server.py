@@ -5,9 +5,9 @@ from threading import Thread
 
 import uvicorn
 
-from service.processes import require_free, stop_event
+from service.runtime.processes import require_free, stop_event
 from service.web.app import web_app
-from store import overview
+from store.console import overview
 from store.database import Database
 from store.home import Home
 

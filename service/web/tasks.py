@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from models.card import Card
+from models.files.card import Card
 from models.settings import settings_of
 from service.web.bodies import Json
 from service.web.forms import FormField, fields_of

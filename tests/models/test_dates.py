@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.dates import read_dates
-from models.tables import Table, TableError
+from models.tables.dates import read_dates
+from models.tables.table import Table, TableError
 
 
 def column(*texts):

@@ -1,4 +1,4 @@
-from models.lesions import patient_numbers
+from models.tables.lesions import patient_numbers
 
 
 def test_ids_that_differ_in_letter_case_or_spacing_are_one_patient():

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from models import tables
-from models.tables import TableError, read_table, write_csv
+from models.tables import table as tables
+from models.tables.table import TableError, read_table, write_csv
 
 REQUIRED = ["patient_id", "volume_mm3"]
 

@@ -10,9 +10,9 @@ import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from service.alerts import Alerter, channels
-from service.health import Health
-from service.processes import free_port
+from service.operations.alerts import Alerter, channels
+from service.runtime.health import Health
+from service.runtime.processes import free_port
 from store.home import Home
 from tests.system.sites import run
 from tests.system.webhooks import webhook

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from service.phantom import encoding
-from service.phantom.anatomy import Lesion
-from service.phantom.patient import Visit
+from service.phantom.anatomy import PhantomLesion
+from service.phantom.patient import PhantomVisit
 from service.plurals import counted, share
 from tests.system.sites import run
 
@@ -66,9 +66,12 @@ def test_analyze_says_when_there_is_nothing_to_read(tmp_path):
 
 
 def test_analyze_lists_a_held_patient_beside_the_others_and_takes_decisions(tmp_path):
-    sphere = Lesion("GTV1", (20, -10, 10), (9, 9, 9))
-    for patient_id, lesion in (("../held", Lesion("Vol 7", sphere.centre_mm, sphere.radii_mm)), ("=fine", sphere)):
-        encoding.save(Visit(patient_id, 0, [lesion], spacing_mm=(2, 2, 2)).objects, tmp_path / "in")
+    sphere = PhantomLesion("GTV1", (20, -10, 10), (9, 9, 9))
+    for patient_id, lesion in (
+        ("../held", PhantomLesion("Vol 7", sphere.centre_mm, sphere.radii_mm)),
+        ("=fine", sphere),
+    ):
+        encoding.save(PhantomVisit(patient_id, 0, [lesion], spacing_mm=(2, 2, 2)).objects, tmp_path / "in")
 
     def patients(*options, status):
         run("analyze", tmp_path / "in", "--out", tmp_path / "out", *options, status=status)

@@ -6,7 +6,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from service.cli.dvh import dvh
+from service.cli.files.dvh import dvh
 from tests.workers.imaging.solids import CENTRE_GY, GY_PER_MM, SOLIDS
 from tests.workers.input.objects import changed, cube, dose, grid, square, structures, written
 

@@ -10,7 +10,7 @@ from radiomics.featureextractor import RadiomicsFeatureExtractor
 from typer.testing import CliRunner
 
 import workers.features
-from service.cli.features import features
+from service.cli.files.features import features
 
 VOLUME, MEAN = "original_shape_VoxelVolume", "original_firstorder_Mean"
 

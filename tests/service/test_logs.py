@@ -4,7 +4,7 @@ import sys
 
 SCRIPT = """
 import logging, threading, warnings
-from service.logs import start_logging
+from service.runtime.logs import start_logging
 start_logging("test")
 def fail():
     raise KeyError("Doe^Jane")

@@ -7,7 +7,7 @@ from pynetdicom.dimse_messages import C_STORE_RSP
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.dsutils import create_file_meta, encode
 
-from service import preambles
+from service.receiver import preambles
 
 UIDS = st.lists(st.integers(1, 99999).map(str), min_size=2, max_size=10).map(".".join)
 

@@ -2,11 +2,11 @@ import socket
 import subprocess
 import sys
 
-from service.processes import free_port, is_listening
+from service.runtime.processes import free_port, is_listening
 
 SIGNALLED_IN_A_WAIT = """
 import signal
-from service.processes import stop_event
+from service.runtime.processes import stop_event
 stopping = stop_event()
 with stopping._cond:
     signal.raise_signal(signal.SIGTERM)

@@ -4,10 +4,10 @@ from datetime import date
 import pytest
 from openpyxl import Workbook
 
-from models.tables import TableError
+from models.tables.table import TableError
 from service.actions.retrieving import Wanted, read_list
 from tests.system.sites import run
-from workers.network.querying import Study
+from workers.network.querying import FoundStudy
 
 
 def listed(tmp_path, text):
@@ -69,5 +69,10 @@ def test_the_command_takes_the_pacs_that_serve_was_given_and_first_names_the_col
 
 def test_both_days_are_included_and_what_the_pacs_does_not_say_rules_nothing_out():
     wanted = Wanted("A", "Here", date(2020, 1, 2), date(2020, 1, 3))
-    assert [wanted.covers(Study("1", "HERE", date(2020, 1, day))) for day in (1, 2, 3, 4)] == [False, True, True, False]
-    assert [wanted.covers(Study("1", issuer, None)) for issuer in ("", "THERE")] == [True, False]
+    assert [wanted.covers(FoundStudy("1", "HERE", date(2020, 1, day))) for day in (1, 2, 3, 4)] == [
+        False,
+        True,
+        True,
+        False,
+    ]
+    assert [wanted.covers(FoundStudy("1", issuer, None)) for issuer in ("", "THERE")] == [True, False]

@@ -5,7 +5,7 @@ import typer
 from typer.testing import CliRunner
 
 from benchmarks.pulsar_cohorts import simulate
-from service.cli import train
+from service.cli.models import train
 
 QUICK = ["--repeats", "1", "--paper-repeats", "1", "--no-umap"]
 

@@ -7,22 +7,24 @@ import socket
 
 import pytest
 
-from service import erasing
 from service.actions import outcomes
 from service.actions.actor import Actor
 from service.actions.deciding import decide as decide_checked
 from service.actions.importing import store_all
-from service.backups.layout import Manifest
-from service.backups.restoring import restore
-from service.health import check
-from service.intake import Intake
+from service.operations import erasing
+from service.operations.backups.layout import Manifest
+from service.operations.backups.restoring import restore
 from service.phantom import encoding
-from service.site import opened
-from store import erasure, files, jobs, outbox, patients, results, retrievals, schema
+from service.receiver.intake import Intake
+from service.runtime.health import check
+from service.runtime.site import opened
+from store import jobs, patients, results, retrievals
 from store.database import Database
 from store.home import Home
-from store.identity import Label
-from store.settings import Destination
+from store.identity import Identifiers
+from store.maintenance import erasure, files, schema
+from store.reports import outbox
+from store.settings.site import Destination
 from tests.system.network import small
 from tests.system.sites import run
 from workers.assessments.necrosis import entry_table
@@ -195,7 +197,7 @@ def test_nobody_is_erased_between_an_imports_files_and_its_rows(home, database, 
 
 def with_studies(tx, patient_id, *studies):
     """Each study has one object, whose UID is the study's with .1 after it."""
-    labels = [(uid, Label(patient_id, "", uid, f"{uid}.0", "", f"{uid}.1", "class", False)) for uid in studies]
+    labels = [(uid, Identifiers(patient_id, "", uid, f"{uid}.0", "", f"{uid}.1", "class", False)) for uid in studies]
     objects = [(hashlib.sha256(uid.encode()).hexdigest(), label) for uid, label in labels]
     [number] = patients.file_objects(tx, objects, patients.Arrival("test", False, False))
     return number
@@ -215,7 +217,7 @@ def test_erasure_follows_a_study_to_the_patients_who_had_it_before(home, databas
     with database.transaction() as tx:
         former, bystander = with_studies(tx, f"FORMER {first}", own, moved), with_studies(tx, first, f"{first}.3")
         result = measured(tx, former, own, moved)
-        outbox.issue(tx, former, outbox.Report("adaptation", "t", 1, "f", first, "s", {}, {}, result, False))
+        outbox.issue(tx, former, outbox.StoredReport("adaptation", "t", 1, "f", first, "s", {}, {}, result, False))
         for uid in (own, moved):
             tx.run("INSERT INTO feature_sets VALUES (%(id)s, %(key)s, '', '', '{}', '{}')", id=former, key=f"of {uid}")
             decide_checked(tx, former, {"kind": "same_person", "study": uid}, "tester", "asked")
@@ -314,7 +316,7 @@ def test_retention_is_off_and_never_takes_a_patient_with_anything_open(home, dat
         jobs.request(tx, patient(tx, "DUE", 400).id, "report", live=False)
         unsent = patient(tx, "UNSENT", 400).id
         tx.run("ALTER TABLE reports ALTER issued_at SET DEFAULT now() - interval '400 days'")
-        report = outbox.issue(tx, unsent, outbox.Report("adaptation", "t", 1, "f", "sr", "s", {}, {}, {}, True))
+        report = outbox.issue(tx, unsent, outbox.StoredReport("adaptation", "t", 1, "f", "sr", "s", {}, {}, {}, True))
         outbox.add_documents(tx, report, "sr", [("sr", "0" * 64)])
         outbox.post(tx, report, [Destination(ae_title="PACS", host="localhost", port=1)])
         assert [row.patient_id for row in erasing.expired(home, tx, 500)] == []

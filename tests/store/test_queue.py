@@ -7,11 +7,12 @@ from threading import Barrier
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from service.site import opened
-from store import jobs, outbox, patients
+from service.runtime.site import opened
+from store import jobs, patients
 from store.home import Home
-from store.identity import PHANTOM_ISSUER, Label
-from store.settings import Destination
+from store.identity import PHANTOM_ISSUER, Identifiers
+from store.reports import outbox
+from store.settings.site import Destination
 from tests.system.sites import until
 
 
@@ -30,7 +31,9 @@ def no_jobs(database):
 
 
 def arrive(database, patient_id, digest, live=True):
-    label = Label(patient_id, "", f"study of {patient_id.strip().lower()}", "series", "frame", digest, "class", True)
+    label = Identifiers(
+        patient_id, "", f"study of {patient_id.strip().lower()}", "series", "frame", digest, "class", True
+    )
     with database.transaction() as tx:
         return patients.file_objects(tx, [(digest, label)], patients.Arrival("test", live, live))
 
@@ -97,7 +100,7 @@ def test_each_destination_gets_its_formats_at_its_time_and_retries_stay_under_a_
     content = {"time_points": [{"date": "2024-01-08"}]}
     with database.transaction() as tx:
         for revision, reviewer in ((1, None), (2, "A. Physicist")):
-            report = outbox.Report(
+            report = outbox.StoredReport(
                 "adaptation", "t", revision, "f", f"sr{revision}", "s", {}, {}, content, True, reviewer
             )
             number = outbox.issue(tx, patient, report)
@@ -124,7 +127,7 @@ def test_what_was_received_cannot_be_overwritten_and_migrating_again_keeps_it(da
 def test_an_arrival_that_names_the_issuer_waits_for_a_worker_without_a_deadlock(database):
     [patient] = arrive(database, "NAMED LATE", "n1")
     job = claim(database, "storing")
-    label = Label("NAMED LATE", "HOSPITAL", "study of named late", "series", "frame", "n2", "class", True)
+    label = Identifiers("NAMED LATE", "HOSPITAL", "study of named late", "series", "frame", "n2", "class", True)
 
     def name_issuer():
         with database.transaction() as tx:
@@ -190,7 +193,7 @@ def test_work_that_lost_a_deadlock_runs_again(database):
 
 @pytest.mark.parametrize(("issuer", "follows_from_id"), [(PHANTOM_ISSUER, True), ("HOSPITAL", False), ("", False)])
 def test_only_a_phantoms_pseudonym_follows_from_its_id(database, issuer, follows_from_id):
-    label = Label(f"ALIAS {len(issuer)}", issuer, "study", "series", "frame", "alias", "class", True)
+    label = Identifiers(f"ALIAS {len(issuer)}", issuer, "study", "series", "frame", "alias", "class", True)
     pseudonyms = set()
     for _ in range(2):
         with database.transaction() as tx:

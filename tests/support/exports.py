@@ -9,14 +9,14 @@ from itertools import count
 import numpy as np
 
 from service.phantom import anatomy, encoding
-from service.phantom.anatomy import BRAIN_RADII_MM, Lesion, head_motion, scan_grid
+from service.phantom.anatomy import BRAIN_RADII_MM, PhantomLesion, head_motion, scan_grid
 from service.phantom.dialects import Aim
-from service.phantom.patient import FIRST_DAY, Visit
+from service.phantom.patient import FIRST_DAY, PhantomVisit
 from workers.imaging.rigid import inverse, move
 from workers.imaging.volume import Volume
 
-A, B = Lesion("GTV1", (-26, 20, 4.3), (9, 9, 9)), Lesion("GTV2", (28, -20, -6.2), (8, 8, 8))
-C = Lesion("GTV3", (24, 26, 8.4), (7, 7, 7))
+A, B = PhantomLesion("GTV1", (-26, 20, 4.3), (9, 9, 9)), PhantomLesion("GTV2", (28, -20, -6.2), (8, 8, 8))
+C = PhantomLesion("GTV3", (24, 26, 8.4), (7, 7, 7))
 SIZES = {0: 1.0, 3: 1.04, 30: 0.65, 55: 0.55, 70: 0.5, 100: 0.4, 200: 0.3, 270: 0.25}
 """The scans that there can be, by day, with the volumes of A and B relative to the first. C appears on day 200."""
 _SERIAL = count()
@@ -35,7 +35,7 @@ def _visit(number):
         *[C.scaled(1 if number == 200 else 0.6)] * (number >= 200),
     ]
     pose = head_motion((2 * n, -n, 2 * n), (2.1 * n, -1.3 * n, 0.7 * n))
-    return Visit("P", number, lesions, pose=pose, spacing_mm=(2, 2, 2), field_mm=(140, 140, 72))
+    return PhantomVisit("P", number, lesions, pose=pose, spacing_mm=(2, 2, 2), field_mm=(140, 140, 72))
 
 
 @cache

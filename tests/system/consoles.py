@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from playwright.sync_api import sync_playwright
 
-from service.phantom.anatomy import Lesion, head_motion
-from service.phantom.patient import Visit, course
+from service.phantom.anatomy import PhantomLesion, head_motion
+from service.phantom.patient import PhantomVisit, course
 
 SPACING_MM = (2, 2, 2.5)
 PASSWORD = "a password of my own"
@@ -17,15 +17,15 @@ MARKED_ID, MARKED_NAME, MARKED_ROI = f'=1+1"{MARKUP}', f"{MARKUP}^O'Hara & å±±ç”
 
 
 def ball(name, centre_mm, radius_mm):
-    return Lesion(name, centre_mm, (radius_mm,) * 3)
+    return PhantomLesion(name, centre_mm, (radius_mm,) * 3)
 
 
 def staged(patient_id, first, second):
     """A first course, and the adaptation scan with the head in another pose."""
     small = {"spacing_mm": SPACING_MM, "field_mm": (150, 180, 110)}
     return [
-        Visit(patient_id, 0, first, fractions=3, **small),
-        Visit(patient_id, 30, second, pose=head_motion((4, -3, 6), (5, -4, 3)), **small),
+        PhantomVisit(patient_id, 0, first, fractions=3, **small),
+        PhantomVisit(patient_id, 30, second, pose=head_motion((4, -3, 6), (5, -4, 3)), **small),
     ]
 
 

@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from service.embedded import programs
-from service.processes import Child, free_port, is_listening, stop
+from service.runtime.embedded import programs
+from service.runtime.processes import Child, free_port, is_listening, stop
 from store.home import Home
 from tests.system.sites import until
 

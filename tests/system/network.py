@@ -15,9 +15,9 @@ from pynetdicom import AE, build_context, evt
 from pynetdicom.pdu import A_ASSOCIATE_RQ
 from pynetdicom.pdu_primitives import A_ASSOCIATE
 
-from service.embedded import programs
 from service.phantom import encoding
-from service.processes import free_port, is_listening
+from service.runtime.embedded import programs
+from service.runtime.processes import free_port, is_listening
 from store.home import Home
 from tests.system.sites import DCMTK, DELTAOMICS, ENVIRONMENT, until
 from workers.network.associations import keep_answers
@@ -81,7 +81,7 @@ def storescu(port, paths, *options, **keywords):
 
 def small(patient_id, number=1, size=2**12):
     """An object that is stored and not analysed."""
-    study = encoding.Study(patient_id, date(2024, 1, 8))
+    study = encoding.PhantomStudy(patient_id, date(2024, 1, 8))
     return study.dataset(uid.RawDataStorage, "MR", "Raw", number, EncapsulatedDocument=bytes(size))
 
 

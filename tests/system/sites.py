@@ -15,7 +15,7 @@ import pydicom
 from psycopg.rows import namedtuple_row
 
 from service.phantom import encoding
-from service.processes import free_port, is_listening
+from service.runtime.processes import free_port, is_listening
 from store.home import Home
 
 DELTAOMICS = str(Path(sys.executable).with_name("deltaomics"))

@@ -14,7 +14,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from service.phantom import encoding
-from store import case_states
+from store.console import case_states
 from store.database import Database
 from store.home import Home
 from tests.system import consoles

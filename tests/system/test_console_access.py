@@ -11,9 +11,9 @@ from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 from sqlalchemy.exc import DBAPIError
 
-from service.processes import free_port, is_listening
-from service.site import opened
-from service.web import accounts
+from service import accounts
+from service.runtime.processes import free_port, is_listening
+from service.runtime.site import opened
 from service.web.app import web_app
 from store.home import Home
 from tests.system.consoles import PASSWORD, log_in

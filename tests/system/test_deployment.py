@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from service.embedded import fetched
 from service.phantom import encoding
-from service.phantom.anatomy import Lesion
-from service.phantom.patient import Visit
-from service.processes import free_port, is_listening
-from store.settings import Settings
+from service.phantom.anatomy import PhantomLesion
+from service.phantom.patient import PhantomVisit
+from service.runtime.embedded import fetched
+from service.runtime.processes import free_port, is_listening
+from store.settings.site import SiteSettings
 from tests.system.external import running, servers
 from tests.system.sites import DCMTK, DELTAOMICS, ENVIRONMENT, Pacs, run, until, volumes_mm3
 
@@ -112,8 +112,8 @@ def test_composes_commands_and_environment_make_a_working_site_that_can_be_backe
         assert [process.poll() for process in processes] == [None] * 5, (tmp_path / "log").read_text()
         assert all(map(is_healthy, ROLES))
 
-        lesion = Lesion("GTV1", (20, -10, 10), (9, 9, 9))
-        paths = encoding.save(Visit("COMPOSED", 0, [lesion], spacing_mm=(3, 3, 2)).objects, tmp_path / "sent")
+        lesion = PhantomLesion("GTV1", (20, -10, 10), (9, 9, 9))
+        paths = encoding.save(PhantomVisit("COMPOSED", 0, [lesion], spacing_mm=(3, 3, 2)).objects, tmp_path / "sent")
         titles = ["-aet", "PLANNING", "-aec", "DELTAOMICS"]
         subprocess.run([DCMTK / "storescu", "-R", *titles, "127.0.0.1", str(dicom_port), *paths], check=True)
         until(lambda: pacs.received("COMPOSED", "DOC"))
@@ -135,7 +135,7 @@ def test_composes_commands_and_environment_make_a_working_site_that_can_be_backe
 
 def test_the_example_settings_hold_with_every_option_switched_on():
     switched_on = re.sub(r"^# (?=\[|\w+ = )", "", (DEPLOY / "deltaomics.toml").read_text(), flags=re.MULTILINE)
-    settings = Settings(**tomllib.loads(switched_on))
+    settings = SiteSettings(**tomllib.loads(switched_on))
     settings.http.require_safe()
     assert settings.alerts.email and settings.alerts.webhook
     assert settings.http.url == CONSOLE_URL

@@ -16,11 +16,11 @@ import pytest
 import redis
 
 from benchmarks.faults import victim
-from service.embedded import programs
 from service.phantom import encoding
-from service.phantom.anatomy import Lesion, head_motion
-from service.phantom.patient import Visit
-from service.processes import free_port, is_listening
+from service.phantom.anatomy import PhantomLesion, head_motion
+from service.phantom.patient import PhantomVisit
+from service.runtime.embedded import programs
+from service.runtime.processes import free_port, is_listening
 from store.home import Home
 from tests.service.test_alerts import mailbox, webhook
 from tests.system.external import running
@@ -28,12 +28,14 @@ from tests.system.network import association_to
 from tests.system.sites import DCMTK, ENVIRONMENT, Site, content, run, until, volumes_mm3, words
 from workers.tasks import waking
 
-LESION = Lesion("GTV1", (20, -10, 10), (9, 9, 9))
+LESION = PhantomLesion("GTV1", (20, -10, 10), (9, 9, 9))
 SETTINGS = "[rules.waits]\nquiet_s = 1\ndeadline_s = 8\n[work]\nlease_s = 4\nprocesses = 1\nmemory_limit_mb = 800\n"
 
 
 def visit(patient_id, day=0, lesion=LESION, **options):
-    return Visit(patient_id, day, [lesion], spacing_mm=(3, 3, 2.5), pose=head_motion((day / 10, 0, 0)), **options)
+    return PhantomVisit(
+        patient_id, day, [lesion], spacing_mm=(3, 3, 2.5), pose=head_motion((day / 10, 0, 0)), **options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +107,7 @@ def test_a_missing_slice_is_awaited_then_held_and_sending_it_repairs_that(site):
 
 def test_a_hold_stops_no_other_patient_and_a_choice_resolves_it(site):
     unnamed, empty, ordinary = (
-        visit("UNNAMED", lesion=Lesion("Vol 7", (0, 30, 0), (6, 6, 6))),
+        visit("UNNAMED", lesion=PhantomLesion("Vol 7", (0, 30, 0), (6, 6, 6))),
         visit("EMPTY"),
         visit("FINE"),
     )
@@ -272,7 +274,7 @@ def test_no_name_or_id_reaches_the_logs_metrics_alerts_or_redis_when_things_fail
     """A hold, a damaged object, an input past the memory limit, a PACS that is down and a failed query."""
     greedy, held, fine = (
         visit("ZQ-GREEDY"),
-        visit("ZQ-HELD", lesion=Lesion("ZQ-Vol 7", (0, 30, 0), (6, 6, 6))),
+        visit("ZQ-HELD", lesion=PhantomLesion("ZQ-Vol 7", (0, 30, 0), (6, 6, 6))),
         visit("ZQ-FINE"),
     )
     held.images[0].PatientName = "ZQ-" + "Overlong" * 12

@@ -11,14 +11,16 @@ import pytest
 
 from benchmarks import faults
 from service.phantom import encoding
-from service.phantom.anatomy import Lesion
-from service.phantom.patient import Visit
+from service.phantom.anatomy import PhantomLesion
+from service.phantom.patient import PhantomVisit
 from store.home import Home
 from tests.system.sites import Site, run
 
 
 def visit(patient_id, day=0):
-    return Visit(patient_id, day, [Lesion("GTV1", (20, -10, 10), (9, 9, 9))], spacing_mm=faults.SPACING_MM)
+    return PhantomVisit(
+        patient_id, day, [PhantomLesion("GTV1", (20, -10, 10), (9, 9, 9))], spacing_mm=faults.SPACING_MM
+    )
 
 
 @pytest.fixture(scope="module")

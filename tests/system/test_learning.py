@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from models.model_file import ModelFile
+from models.files.model_file import ModelFile
 from service.phantom import encoding
 from service.phantom.patient import course
 from tests.system.sites import Site, run, until, words

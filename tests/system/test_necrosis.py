@@ -10,12 +10,12 @@ import httpx
 import pytest
 from psycopg.types.json import Jsonb
 
+from service import accounts
 from service.actions import registry
 from service.actions.actor import Actor
 from service.actions.cohorts import StoredSite, write_cohort
 from service.phantom import encoding
-from service.site import opened
-from service.web import accounts
+from service.runtime.site import opened
 from store.home import Home
 from tests.models.necrosis.networks import white_matter_model
 from tests.system.sites import Site, content, words
@@ -24,7 +24,7 @@ from tests.workers.anatomy.test_factors import POSE
 from tests.workers.assessments.necrosis.cases import fractionated
 from tests.workers.reports.issuing import pages
 from workers.assessments.necrosis import cohort, entry_table
-from workers.assessments.necrosis.findings import Findings
+from workers.assessments.necrosis.findings import NecrosisFindings
 
 MODEL = white_matter_model()
 
@@ -163,7 +163,9 @@ def test_a_risk_that_rests_on_a_treatment_after_the_onset_is_not_scored(site, mo
 
 def test_the_site_trains_on_its_patients_with_enough_follow_up(site, tmp_path):
     """Forty more patients are this one's assessment with other outcomes, as measuring each would take minutes."""
-    own = Findings.from_json(site.sql("SELECT content FROM current_assessments WHERE kind = 'necrosis'")[0].content)
+    own = NecrosisFindings.from_json(
+        site.sql("SELECT content FROM current_assessments WHERE kind = 'necrosis'")[0].content
+    )
     for n in range(40):
         outcome = replace(own.outcome, grade=n % 2, exclusion="follow-up under 6 months" if n < 3 else None)
         stored = replace(own.without_overlay(), outcome=outcome).to_json()

@@ -15,10 +15,10 @@ from pydicom import uid
 from pynetdicom import AE, build_role, evt
 
 from service.phantom import encoding
-from service.phantom.anatomy import Lesion
+from service.phantom.anatomy import PhantomLesion
 from service.phantom.dialects import HALCYON
-from service.phantom.patient import FIRST_DAY, Visit
-from service.processes import free_port
+from service.phantom.patient import FIRST_DAY, PhantomVisit
+from service.runtime.processes import free_port
 from store.home import Home
 from tests.system import network
 from tests.system.network import association_to, small, storescu
@@ -26,7 +26,7 @@ from tests.system.sites import DELTAOMICS, ENVIRONMENT, Site, run, until, volume
 from workers.dicom.writing import item
 from workers.network.commitment import PUSH_MODEL
 
-LESION = Lesion("GTV1", (20, -10, 10), (9, 9, 9))
+LESION = PhantomLesion("GTV1", (20, -10, 10), (9, 9, 9))
 SETTINGS = """
 [work]
 processes = 1
@@ -53,7 +53,7 @@ commitment = true
 
 
 def visit(patient_id, day=0, lesion=LESION, **options):
-    return Visit(patient_id, day, [lesion], spacing_mm=(2.5, 2.5, 3), **options)
+    return PhantomVisit(patient_id, day, [lesion], spacing_mm=(2.5, 2.5, 3), **options)
 
 
 class Vault:
@@ -222,7 +222,7 @@ def test_retrieve_resumes_sends_nothing_and_stays_out_of_the_live_lane(site, ort
 
 def test_retrieve_fetches_treatment_records_and_varians_private_plans(site, orthanc, tmp_path):
     *others, plan, dose = replace(visit("HALCYON", fractions=3), dialect=HALCYON).objects
-    study = encoding.Study("HALCYON", FIRST_DAY)
+    study = encoding.PhantomStudy("HALCYON", FIRST_DAY)
     records = [encoding.treatment_record(study, plan, number, FIRST_DAY) for number in (1, 2, 3)]
     orthanc.load(encoding.save([*others, plan, dose, *records], tmp_path))
     retrieve(site, tmp_path, "patient_id\nHALCYON\n")

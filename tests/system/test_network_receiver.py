@@ -21,12 +21,12 @@ from benchmarks import crowding
 from benchmarks.receiving import bare_site
 from service.actions.importing import store_all
 from service.phantom import encoding
-from service.phantom.patient import Visit
-from service.processes import free_port
-from service.site import connect
+from service.phantom.patient import PhantomVisit
+from service.runtime.processes import free_port
+from service.runtime.site import connect
 from store import refusals
 from store.home import Home
-from store.settings import Destination, Dicom, Tls
+from store.settings.site import Destination, Dicom, Tls
 from tests.system import network
 from tests.system.network import association_to, small, storescu
 from tests.system.sites import DCMTK, run, until
@@ -214,7 +214,7 @@ def test_a_misspelt_character_set_is_stored_as_it_came(database, door, tmp_path)
     ],
 )
 def test_lossless_images_are_kept_as_they_come(database, door, tmp_path, tool, proposal, syntax):
-    image = Visit(f"AS {proposal}", 0, [], spacing_mm=(4, 4, 30)).images[2]
+    image = PhantomVisit(f"AS {proposal}", 0, [], spacing_mm=(4, 4, 30)).images[2]
     [path] = encoding.save([image], tmp_path)
     subprocess.run([DCMTK / tool[0], *tool[1:], path, path], check=True)
     assert not storescu(door.port, [path], proposal)

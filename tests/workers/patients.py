@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
 
-from store.rules import Rules
+from store.settings.rules import Rules
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case, IssuedReport
-from workers.analysis.core import Analysis, analyse
 from workers.analysis.decisions import Recorded, roi_ref
+from workers.analysis.pipeline import Analysis, analyse
 from workers.assessments.decisions import parse
 from workers.dicom.objects import File
 from workers.reports.adaptation import adaptation_reports
@@ -21,13 +21,13 @@ SHARED_CACHE = Cache()
 
 @dataclass(frozen=True)
 class Reported(Analysis):
-    drafts: list
+    reports: list
     """The adaptation reports that are due."""
 
 
 def reported(case, cache=None):
     analysis = analyse(case, cache)
-    return Reported(**vars(analysis), drafts=list(due(adaptation_reports(case, analysis), case.reports)))
+    return Reported(**vars(analysis), reports=list(due(adaptation_reports(case, analysis), case.reports)))
 
 
 def ref(structures, roi_number=1):
@@ -83,8 +83,8 @@ class Patient:
         analysis = reported(Case(self.patient_id, self.issuer, list(self.files), rules, *state), self.cache)
         if commit:
             self.identities |= {identity.label: identity for identity in analysis.identities}
-            for draft in analysis.drafts:
-                uid = f"2.25.{int(draft.key, 16)}.{draft.revision}"
-                report = IssuedReport(draft.fingerprint, draft.revision, uid, f"{uid}.1", draft.study, draft.pins)
-                self.reports[draft.key] = report
+            for report in analysis.reports:
+                uid = f"2.25.{int(report.key, 16)}.{report.revision}"
+                report = IssuedReport(report.fingerprint, report.revision, uid, f"{uid}.1", report.study, report.pins)
+                self.reports[report.key] = report
         return analysis

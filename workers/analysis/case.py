@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from store.rules import Rules
+from store.settings.rules import Rules
 from workers.analysis.cache import ALGORITHM_VERSION, Cache, fingerprint
 from workers.analysis.decisions import Decisions, Recorded
-from workers.analysis.holds import Choice, Code, Hold
+from workers.analysis.holds import Choice, Hold, HoldCode
 from workers.dicom.objects import File, Instance
 
 SAME_VISIT_DAYS = 7
@@ -77,7 +77,9 @@ class Run:
         asked, issued = self.decisions.last_reissue(series_uids), self.case.reports.get(time_point)
         return issued.pins if issued and issued.pins.decision >= asked else Pins(self.case.rules, asked)
 
-    def hold(self, code: Code, subject: object, message: str, choices: Iterable[Choice], at: str | None = None) -> Hold:
+    def hold(
+        self, code: HoldCode, subject: object, message: str, choices: Iterable[Choice], at: str | None = None
+    ) -> Hold:
         """`subject` keeps the hold's id the same from run to run. `at` is the time point whose report shows it."""
         hold = Hold(fingerprint(code.value, subject)[:8], code, message, tuple(choices), at)
         return self.holds.setdefault(hold.id, hold)

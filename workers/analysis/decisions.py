@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from models.bevacizumab.response import GRADES, out_of_order
-from store.rules import Rules
+from store.settings.rules import Rules
 from workers.dicom import limits
 
 Uid = Annotated[str, Field(min_length=1, max_length=256)]

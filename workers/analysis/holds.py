@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 
-class Code(StrEnum):
+class HoldCode(StrEnum):
     UNREADABLE = "unreadable"
     """An object is damaged, contradicts itself or is past a limit."""
     CONFLICTING_VERSIONS = "conflicting_versions"
@@ -104,7 +104,7 @@ def ignoring(what: str, uid: str) -> Choice:
 @dataclass(frozen=True)
 class Hold:
     id: str
-    code: Code
+    code: HoldCode
     message: str
     choices: tuple[Choice, ...]
     time_point: str | None = None

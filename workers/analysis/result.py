@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from models.prediction import Prediction
+from models.files.prediction import Prediction
 from workers.analysis.decisions import Kind, Regimen, Role
 from workers.analysis.holds import Hold
 from workers.dicom.header import Acquisition

@@ -8,7 +8,7 @@ class Refused(Exception):
 
 
 @dataclass(frozen=True)
-class Check:
+class Plausibility:
     name: str
     value: float
     low: float
@@ -19,7 +19,7 @@ class Check:
         return self.low <= self.value <= self.high
 
 
-def require(record: list[Check], *checks: Check) -> None:
+def require(record: list[Plausibility], *checks: Plausibility) -> None:
     """Add the checks to the record, and raise Refused for the first that fails."""
     record += checks
     for check in checks:

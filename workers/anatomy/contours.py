@@ -8,10 +8,10 @@ import numpy as np
 
 from workers.analysis.lesions.outlines import newness
 from workers.analysis.visits.assembly import Drawing, Visit
-from workers.anatomy.checks import Check, Refused, require
+from workers.anatomy.checks import Plausibility, Refused, require
 from workers.anatomy.freesurfer import Lobe
 from workers.anatomy.lattices import lattice_round, resampled
-from workers.anatomy.parts import Lobes, Midline, Parts, Region
+from workers.anatomy.parts import BrainPart, Lobes, Midline, Parts
 from workers.dicom.structures import Roi
 from workers.imaging.polygons import BadContours
 from workers.imaging.shape import Shape, Solid
@@ -79,16 +79,16 @@ def contoured(visit: Visit, to_reference: Floats, notes: list[str]) -> Parts:
                 return [organs[organ, side] for side in sides]
         return []
 
-    def region(name: str, shapes: Sequence[Shape]) -> Region | None:
+    def region(name: str, shapes: Sequence[Shape]) -> BrainPart | None:
         if not shapes:
             return None
         volume_cc = union_cc(shapes)
         try:
-            require([], Check("volume in cc", volume_cc, *PLAUSIBLE_CC[name]))
+            require([], Plausibility("volume in cc", volume_cc, *PLAUSIBLE_CC[name]))
         except Refused as reason:
             notes.append(f"The {name} contoured on {visit.day} is not used. {reason}")
             return None
-        return Region("contours", mask_of(shapes), volume_cc)
+        return BrainPart("contours", mask_of(shapes), volume_cc)
 
     pieces = [whole(f"{which} ventricle") for which in ("lateral", "third", "fourth")]
     ventricles = whole("ventricles") or ([shape for piece in pieces for shape in piece] if all(pieces) else [])

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
-from workers.anatomy.checks import Check
+from workers.anatomy.checks import Plausibility
 
 Source = Literal["contours", "label_map", "atlas", "plan"]
 
@@ -48,7 +48,7 @@ class Factors:
     series_uid: str
     """The MR that the anatomy lies on."""
     anatomy: dict[str, Source | None]
-    checks: tuple[Check, ...]
+    checks: tuple[Plausibility, ...]
     notes: tuple[str, ...]
     alpha_beta_gy: float
     overlay_png: bytes | None = field(repr=False)

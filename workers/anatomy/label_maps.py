@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from workers.anatomy import freesurfer
-from workers.anatomy.checks import Check, Refused, require
+from workers.anatomy.atlas.warping import blurred, read_at
+from workers.anatomy.checks import Plausibility, Refused, require
 from workers.anatomy.freesurfer import having
 from workers.anatomy.lattices import averaged, centres_mm, cropped, lattice_round, resampled
-from workers.anatomy.warping import blurred, read_at
 from workers.imaging.volume import Floats, Grid, Volume
 
 VERSION = 1
@@ -54,12 +54,12 @@ class LabelMap:
     """`refused` says why there are no `labels`."""
 
     labels: Volume | None
-    checks: tuple[Check, ...]
+    checks: tuple[Plausibility, ...]
     refused: str = ""
 
 
 def fitted_label_map(path: Path, scan: Volume) -> LabelMap:
-    checks: list[Check] = []
+    checks: list[Plausibility] = []
     try:
         labels = read_label_map(path)
         _require_fit(labels, scan, checks)
@@ -112,15 +112,17 @@ def brain_of(labels: Volume) -> Volume:
     return Volume(ndimage.binary_fill_holes(labels.array > 0), labels.grid)
 
 
-def _require_fit(labels: Volume, scan: Volume, checks: list[Check]) -> None:
+def _require_fit(labels: Volume, scan: Volume, checks: list[Plausibility]) -> None:
     def volume_cc(numbers: list[int]) -> float:
         return float(having(labels.array, numbers).sum()) * labels.grid.voxel_mm3 / 1000
 
     require(
         checks,
-        Check("labelled brain's widest side in mm", float(max(labels.grid.spacing_mm * labels.grid.size)), 100, 300),
-        Check("labelled brain in cc", volume_cc(freesurfer.BRAIN), 700, 2400),
-        Check("labelled white matter in cc", volume_cc(freesurfer.WHITE_MATTER), 150, 1000),
+        Plausibility(
+            "labelled brain's widest side in mm", float(max(labels.grid.spacing_mm * labels.grid.size)), 100, 300
+        ),
+        Plausibility("labelled brain in cc", volume_cc(freesurfer.BRAIN), 700, 2400),
+        Plausibility("labelled white matter in cc", volume_cc(freesurfer.WHITE_MATTER), 150, 1000),
     )
     left, right = (centres_mm(labels.array == number, labels.grid).mean(axis=0) for number in (4, 43))
     brain_mm = centres_mm(labels.array > 0, labels.grid)
@@ -129,8 +131,8 @@ def _require_fit(labels: Volume, scan: Volume, checks: list[Check]) -> None:
     is_scanned = ((indices > 0.5) & (indices < size - 1.5)).all(axis=1)
     require(
         checks,
-        Check("left ventricle's distance to the left of the right one in mm", float(left[0] - right[0]), 3, 100),
-        Check("share of the labelled brain inside the scan", float(is_scanned.mean()), 0.995, 1),
+        Plausibility("left ventricle's distance to the left of the right one in mm", float(left[0] - right[0]), 3, 100),
+        Plausibility("share of the labelled brain inside the scan", float(is_scanned.mean()), 0.995, 1),
     )
     grid = lattice_round(brain_mm, 2, margin_mm=2)
     numbers = resampled(labels, grid, nearest=True)
@@ -141,8 +143,8 @@ def _require_fit(labels: Volume, scan: Volume, checks: list[Check]) -> None:
     here, *elsewhere = (_explained(kinds[near], read_at(image, points_mm + shift)) for shift in shifts_mm)
     require(
         checks,
-        Check("share of the scan's contrast that the labels explain", here, 0.15, 1),
-        Check(
+        Plausibility("share of the scan's contrast that the labels explain", here, 0.15, 1),
+        Plausibility(
             f"fit when moved by {TRIAL_SHIFT_MM} mm, against the fit in place", max(elsewhere) / max(here, 1e-6), 0, 1
         ),
     )

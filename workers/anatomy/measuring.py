@@ -9,16 +9,16 @@ import numpy as np
 
 from workers.analysis.cache import Cache
 from workers.analysis.result import Result
-from workers.analysis.stages import Stage
+from workers.analysis.tracked_visits import TrackedVisit
 from workers.analysis.treatment.summation import unknown_fractions
 from workers.analysis.visits.scans import Scans
 from workers.anatomy.contours import union_cc
 from workers.anatomy.factors import Factor, Factors, LesionFactors, Source, Value
 from workers.anatomy.freesurfer import Lobe
-from workers.anatomy.parts import Lobes, Midline, Region
+from workers.anatomy.parts import BrainPart, Lobes, Midline
 from workers.anatomy.summed_dose import BrainDose, Peak, SummedDose
 from workers.anatomy.survey import Survey, overlay, survey
-from workers.anatomy.targets import Target, is_treated, targets_of, unread_ctv
+from workers.anatomy.targets import Irradiated, is_treated, targets_of, unread_ctv
 from workers.imaging.shape import Shape, Solid
 
 PAST_MIDLINE_MM = 5.0
@@ -32,7 +32,7 @@ Second = TypeVar("Second")
 
 
 def measure_factors(
-    stages: Sequence[Stage],
+    tracked_visits: Sequence[TrackedVisit],
     result: Result,
     scans: Scans,
     cache: Cache,
@@ -47,26 +47,28 @@ def measure_factors(
     """
     if not 0 < alpha_beta_gy < np.inf:
         raise ValueError(f"Alpha/beta must be a positive number of Gy, not {alpha_beta_gy}.")
-    reference = next(filter(is_treated, stages), None)
+    reference = next(filter(is_treated, tracked_visits), None)
     if reference is None:
         return None
-    found = survey(stages, reference, scans, cache, label_maps or {}, use_atlas)
+    found = survey(tracked_visits, reference, scans, cache, label_maps or {}, use_atlas)
     anatomy = _Anatomy.of(found)
-    doubt = _doubt(stages, result) or missing_dose
-    targets = doubt or targets_of(stages, reference, result) or "No plan treats a contoured target."
-    dose = targets if isinstance(targets, str) else SummedDose.of(stages, reference, alpha_beta_gy)
+    doubt = _doubt(tracked_visits, result) or missing_dose
+    targets = doubt or targets_of(tracked_visits, reference, result) or "No plan treats a contoured target."
+    dose = targets if isinstance(targets, str) else SummedDose.of(tracked_visits, reference, alpha_beta_gy)
     lesions = [] if isinstance(targets, str) else targets
     peaks = [dose if isinstance(dose, str) else dose.peak_in(one.solid, one.points_mm) for one in lesions]
     maximum = dose if isinstance(dose, str) else dose.maximum(peaks)
     values = {
         "ventricle_volume_cc": _factor(lambda ventricles: ventricles.volume_cc, anatomy.ventricles),
-        **_target_factors(anatomy, targets if isinstance(targets, str) else unread_ctv(stages) or _clinical(targets)),
+        **_target_factors(
+            anatomy, targets if isinstance(targets, str) else unread_ctv(tracked_visits) or _clinical(targets)
+        ),
         **_dose_factors(anatomy, dose, maximum),
-        **_fractionation(stages, targets),
+        **_fractionation(tracked_visits, targets),
     }
     return Factors(
         values=values,
-        lesions=tuple(_lesion(anatomy, stages, one, peak) for one, peak in zip(lesions, peaks, strict=True)),
+        lesions=tuple(_lesion(anatomy, tracked_visits, one, peak) for one, peak in zip(lesions, peaks, strict=True)),
         series_uid=reference.visit.scan.header.series_uid,
         anatomy=found.parts.sources,
         checks=tuple(found.checks),
@@ -82,9 +84,9 @@ def measure_factors(
 class _Anatomy:
     """Each part, or why it is missing."""
 
-    brain: Region | str
-    ventricles: Region | str
-    white_matter: Region | str
+    brain: BrainPart | str
+    ventricles: BrainPart | str
+    white_matter: BrainPart | str
     lobes: Lobes | str
     midline: Midline | str
 
@@ -103,17 +105,17 @@ class _Anatomy:
         )
 
 
-def _doubt(stages: Sequence[Stage], result: Result) -> str:
+def _doubt(tracked_visits: Sequence[TrackedVisit], result: Result) -> str:
     """Why the list of delivered plans may be incomplete, if so."""
-    if doubt := next((entry.absent for stage in stages for entry in stage.entries if entry.absent), ""):
+    if doubt := next((entry.absent for tracked in tracked_visits for entry in tracked.entries if entry.absent), ""):
         return doubt
-    keys = {stage.visit.key for stage in stages}
+    keys = {tracked.visit.key for tracked in tracked_visits}
     hold = next((hold for hold in result.holds if hold.time_point not in keys), None)
     return f"Something on hold may bring more dose. {hold.message}" if hold else ""
 
 
 def _sources(known: object) -> tuple[Source, ...]:
-    if isinstance(known, Region | Lobes | Midline):
+    if isinstance(known, BrainPart | Lobes | Midline):
         return (known.source,)
     if isinstance(known, _BrainPeak):
         return known.brain, "plan"
@@ -131,7 +133,7 @@ def _joint(measure: Callable[[First, Second], Value], first: First | str, second
     return Factor(measure(first, second), tuple(dict.fromkeys(_sources(first) + _sources(second))))
 
 
-def _clinical(targets: Sequence[Target]) -> list[Shape]:
+def _clinical(targets: Sequence[Irradiated]) -> list[Shape]:
     return list({shape.key: shape for target in targets for shape in target.clinical}.values())
 
 
@@ -143,7 +145,7 @@ def _target_factors(anatomy: _Anatomy, shapes: list[Shape] | str) -> dict[str, F
     }
 
 
-def _is_extracranial(brain: Region, shapes: list[Shape]) -> bool:
+def _is_extracranial(brain: BrainPart, shapes: list[Shape]) -> bool:
     balance_mm3 = 0.0
     for n, shape in enumerate(shapes):
         points_mm = shape.probes_mm
@@ -191,24 +193,26 @@ def _lobe_at_risk(lobes: Lobes, hot_spot: Peak) -> str:
     return lobe.name.lower() if lobe in (Lobe.FRONTAL, Lobe.TEMPORAL) else "other"
 
 
-def _distance_mm(region: Region, peak: Peak) -> float:
+def _distance_mm(region: BrainPart, peak: Peak) -> float:
     return float(region.distances_mm(peak.point_mm[None])[0])
 
 
-def _holds(region: Region, peak: Peak) -> bool:
+def _holds(region: BrainPart, peak: Peak) -> bool:
     return bool(region.contains(peak.point_mm[None])[0])
 
 
-def _fractionation(stages: Sequence[Stage], targets: Sequence[Target] | str) -> dict[str, Factor]:
+def _fractionation(tracked_visits: Sequence[TrackedVisit], targets: Sequence[Irradiated] | str) -> dict[str, Factor]:
     """The most fractions that any of the targets had, and the highest dose in one fraction."""
     if isinstance(targets, str):
         return dict.fromkeys(("fractions", "dose_per_fraction_gy"), Factor(None, absent=targets))
     if not all(count for target in targets for count, _ in target.courses):
-        return _fractionation(stages, unknown_fractions([entry for stage in stages for entry in stage.entries]))
+        return _fractionation(
+            tracked_visits, unknown_fractions([entry for tracked in tracked_visits for entry in tracked.entries])
+        )
     fractions = max(sum(count or 0 for count, _ in target.courses) for target in targets)
     doses_gy = [gy for target in targets for _, gy in target.courses]
     if not fractions:
-        return _fractionation(stages, "No plan is known to treat this target.")
+        return _fractionation(tracked_visits, "No plan is known to treat this target.")
     reason = "" if all(doses_gy) else "A target has neither a prescription nor a dose grid."
     return {
         "fractions": Factor(fractions, ("plan",)),
@@ -218,17 +222,19 @@ def _fractionation(stages: Sequence[Stage], targets: Sequence[Target] | str) -> 
     }
 
 
-def _lesion(anatomy: _Anatomy, stages: Sequence[Stage], target: Target, peak: Peak | str) -> LesionFactors:
-    def lobe(lobes: Lobes, lesion: Target) -> str:
+def _lesion(
+    anatomy: _Anatomy, tracked_visits: Sequence[TrackedVisit], target: Irradiated, peak: Peak | str
+) -> LesionFactors:
+    def lobe(lobes: Lobes, lesion: Irradiated) -> str:
         found = lobes.at(lesion.solid.centroid_mm)
         return found.name.lower() if found else "other"
 
-    def side(midline: Midline, lesion: Target) -> str:
+    def side(midline: Midline, lesion: Irradiated) -> str:
         if _is_bilateral(midline, list(lesion.solid.shapes)):
             return "both"
         return "left" if midline.leftward_mm(lesion.solid.centroid_mm) > 0 else "right"
 
-    def gap_mm(ventricles: Region, lesion: Target) -> float:
+    def gap_mm(ventricles: BrainPart, lesion: Irradiated) -> float:
         return float(ventricles.distances_mm(np.concatenate([lesion.solid.vertices_mm, lesion.points_mm])).min())
 
     outside = _joint(_is_extracranial, anatomy.brain, list(target.solid.shapes))
@@ -244,6 +250,6 @@ def _lesion(anatomy: _Anatomy, stages: Sequence[Stage], target: Target, peak: Pe
         "ventricle_distance_mm": _joint(_distance_mm, anatomy.ventricles, peak),
         "max_dose_in_white_matter": _joint(_holds, anatomy.white_matter, peak),
         "max_eqd2_gy": _factor(lambda hottest: hottest.eqd2_gy, peak),
-        **_fractionation(stages, [target]),
+        **_fractionation(tracked_visits, [target]),
     }
     return LesionFactors(target.label, target.roi, target.day, values)

@@ -23,7 +23,7 @@ def moved(volume: Volume, matrix: Floats) -> Volume:
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class BrainPart:
     source: Source
     mask: Volume
     volume_cc: float
@@ -104,9 +104,9 @@ class Midline:
 class Parts:
     """What one source gives, or the best of several. None is a part that it lacks."""
 
-    brain: Region | None = None
-    ventricles: Region | None = None
-    white_matter: Region | None = None
+    brain: BrainPart | None = None
+    ventricles: BrainPart | None = None
+    white_matter: BrainPart | None = None
     lobes: Lobes | None = None
     midline: Midline | None = None
 
@@ -132,9 +132,9 @@ def labelled(source: Source, labels: Volume, brain: Volume, ventricles: Volume, 
         for side in (freesurfer.LEFT_CEREBRUM, freesurfer.RIGHT_CEREBRUM)
     )
     return Parts(
-        brain=Region.of(source, brain),
-        ventricles=Region.of(source, ventricles),
-        white_matter=Region.of(source, white_matter),
+        brain=BrainPart.of(source, brain),
+        ventricles=BrainPart.of(source, ventricles),
+        white_matter=BrainPart.of(source, white_matter),
         lobes=Lobes(source, Volume(codes, labels.grid), reach_mm=40) if has_lobes else None,
         midline=Midline.between(source, left, right),
     )

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from workers.analysis.stages import Stage
+from workers.analysis.tracked_visits import TrackedVisit
 from workers.analysis.treatment.summation import unknown_fractions
 from workers.anatomy.freesurfer import Mask
 from workers.anatomy.lattices import centres_mm
-from workers.anatomy.parts import Region
-from workers.imaging.dose import DoseGrid, best_known
-from workers.imaging.dvh import eqd2_gy
+from workers.anatomy.parts import BrainPart
+from workers.imaging.doses.dvh import eqd2_gy
+from workers.imaging.doses.grid import DoseGrid, best_known
 from workers.imaging.rigid import inverse
 from workers.imaging.shape import Solid
 from workers.imaging.volume import Floats
@@ -29,7 +29,7 @@ class Peak:
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class DeliveredPlan:
     """One delivered plan. `factor` turns its grids' values into the delivered dose."""
 
     grids: Sequence[DoseGrid]
@@ -41,22 +41,26 @@ class Term:
 class SummedDose:
     """In the reference scan's coordinates. A method that cannot give its result gives the reason instead."""
 
-    terms: Sequence[Term]
+    terms: Sequence[DeliveredPlan]
     alpha_beta_gy: float
 
     @classmethod
-    def of(cls, stages: Sequence[Stage], reference: Stage, alpha_beta_gy: float) -> "SummedDose | str":
-        entries, terms = [entry for stage in stages for entry in stage.entries], []
+    def of(
+        cls, tracked_visits: Sequence[TrackedVisit], reference: TrackedVisit, alpha_beta_gy: float
+    ) -> "SummedDose | str":
+        entries, terms = [entry for tracked in tracked_visits for entry in tracked.entries], []
         if reason := next((entry.absent for entry in entries if entry.absent), "") or unknown_fractions(entries):
             return reason
-        for stage in stages:
-            matrix = inverse(reference.to_first) @ stage.to_first
-            for plan in stage.entries:
+        for tracked in tracked_visits:
+            matrix = inverse(reference.to_first) @ tracked.to_first
+            for plan in tracked.entries:
                 if plan.dose and plan.fractions:
-                    terms.append(Term([grid.moved(matrix) for grid in plan.dose.grids], plan.factor, plan.fractions))
+                    terms.append(
+                        DeliveredPlan([grid.moved(matrix) for grid in plan.dose.grids], plan.factor, plan.fractions)
+                    )
         return cls(terms, alpha_beta_gy)
 
-    def _eqd2_gy(self, term: Term, gy: Floats) -> Floats:
+    def _eqd2_gy(self, term: DeliveredPlan, gy: Floats) -> Floats:
         return eqd2_gy(gy * term.factor, term.fractions, self.alpha_beta_gy)
 
     def at(self, points_mm: Floats) -> Floats:
@@ -103,7 +107,7 @@ class SummedDose:
 @dataclass(frozen=True, eq=False)
 class BrainDose:
     dose: SummedDose
-    brain: Region
+    brain: BrainPart
 
     @cached_property
     def _points_mm(self) -> Floats:

@@ -7,13 +7,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 from workers.analysis.cache import Cache
-from workers.analysis.stages import Stage
+from workers.analysis.tracked_visits import TrackedVisit
 from workers.analysis.visits.mr_sequences import weighting
 from workers.analysis.visits.scans import Scans, key_of
-from workers.anatomy import atlas, estimate, freesurfer, label_maps
-from workers.anatomy.checks import Check
+from workers.anatomy import freesurfer, label_maps
+from workers.anatomy.atlas import estimate, template
+from workers.anatomy.atlas.estimate import AtlasEstimate
+from workers.anatomy.checks import Plausibility
 from workers.anatomy.contours import contoured, mask_of
-from workers.anatomy.estimate import Estimate
 from workers.anatomy.label_maps import LabelMap, brain_of, fitted_label_map
 from workers.anatomy.overlay import overlay_png
 from workers.anatomy.parts import Parts, labelled, moved
@@ -26,54 +27,61 @@ class Survey:
     """In the coordinates of the reference stage's scan. `lacking` says why a part is None."""
 
     parts: Parts = field(default_factory=Parts)
-    checks: list[Check] = field(default_factory=list)
+    checks: list[Plausibility] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     lacking: str = ""
 
 
 def survey(
-    stages: Sequence[Stage], reference: Stage, scans: Scans, cache: Cache, maps: Mapping[str, Path], use_atlas: bool
+    tracked_visits: Sequence[TrackedVisit],
+    reference: TrackedVisit,
+    scans: Scans,
+    cache: Cache,
+    maps: Mapping[str, Path],
+    use_atlas: bool,
 ) -> Survey:
     """Within one kind of source, the reference visit comes first and then the nearest in time."""
     found = Survey()
-    nearest = sorted(stages, key=lambda stage: (stage is not reference, abs(stage.visit.day - reference.visit.day)))
-    placed = [(stage, inverse(reference.to_first) @ stage.to_first) for stage in nearest]
-    for stage, matrix in placed:
+    nearest = sorted(
+        tracked_visits, key=lambda tracked: (tracked is not reference, abs(tracked.visit.day - reference.visit.day))
+    )
+    placed = [(tracked, inverse(reference.to_first) @ tracked.to_first) for tracked in nearest]
+    for tracked, matrix in placed:
         if not found.parts.is_complete:
-            found.parts = found.parts.filled_from(contoured(stage.visit, matrix, found.notes))
-    for stage, matrix in placed:
-        path = maps.get(stage.visit.scan.header.series_uid)
+            found.parts = found.parts.filled_from(contoured(tracked.visit, matrix, found.notes))
+    for tracked, matrix in placed:
+        path = maps.get(tracked.visit.scan.header.series_uid)
         if path and not found.parts.is_complete:
-            _add_label_map(found, stage, matrix, _label_map(stage, path, scans, cache))
-    if maps.keys() - {stage.visit.scan.header.series_uid for stage in stages}:
+            _add_label_map(found, tracked, matrix, _label_map(tracked, path, scans, cache))
+    if maps.keys() - {tracked.visit.scan.header.series_uid for tracked in tracked_visits}:
         found.notes.append("A label map is not used: its series is not the measured scan of any time point.")
     if use_atlas and not found.parts.is_complete:
         _add_estimate(found, _estimate(reference, scans, cache))
     return found
 
 
-def _lesions(stage: Stage) -> list[Volume]:
-    return [mask_of([outline.shape]) for outline in stage.outlines]
+def _lesions(tracked: TrackedVisit) -> list[Volume]:
+    return [mask_of([outline.shape]) for outline in tracked.outlines]
 
 
-def _scan_key(stage: Stage) -> tuple[object, ...]:
-    return key_of(stage.visit.scan), sorted(outline.shape.key for outline in stage.outlines)
+def _scan_key(tracked: TrackedVisit) -> tuple[object, ...]:
+    return key_of(tracked.visit.scan), sorted(outline.shape.key for outline in tracked.outlines)
 
 
-def _label_map(stage: Stage, path: Path, scans: Scans, cache: Cache) -> LabelMap:
+def _label_map(tracked: TrackedVisit, path: Path, scans: Scans, cache: Cache) -> LabelMap:
     try:
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
         return LabelMap(None, (), "Its file cannot be opened.")
-    inputs = label_maps.VERSION, key_of(stage.visit.scan), digest
-    return cache.get("label map", inputs, lambda: fitted_label_map(path, scans.volume(stage.visit.scan)))
+    inputs = label_maps.VERSION, key_of(tracked.visit.scan), digest
+    return cache.get("label map", inputs, lambda: fitted_label_map(path, scans.volume(tracked.visit.scan)))
 
 
-def _add_label_map(found: Survey, stage: Stage, to_reference: Floats, imported: LabelMap) -> None:
+def _add_label_map(found: Survey, tracked: TrackedVisit, to_reference: Floats, imported: LabelMap) -> None:
     found.checks += imported.checks
     if imported.labels is None:
-        found.notes.append(f"The label map for the MR of {stage.visit.day} is refused. {imported.refused}")
+        found.notes.append(f"The label map for the MR of {tracked.visit.day} is refused. {imported.refused}")
         return
     labels = moved(imported.labels, to_reference)
     ventricles, white_matter = (
@@ -83,16 +91,16 @@ def _add_label_map(found: Survey, stage: Stage, to_reference: Floats, imported: 
     found.parts = found.parts.filled_from(labelled("label_map", labels, brain_of(labels), ventricles, white_matter))
 
 
-def _estimate(stage: Stage, scans: Scans, cache: Cache) -> Estimate:
-    scan = stage.visit.scan
+def _estimate(tracked: TrackedVisit, scans: Scans, cache: Cache) -> AtlasEstimate:
+    scan = tracked.visit.scan
     kind = weighting(scan.header.acquisition) if scan.header.acquisition else "other"
     if kind not in ("T1", "unknown"):
-        return Estimate(None, (), f"The MR of {stage.visit.day} is not T1-weighted.")
-    inputs = estimate.VERSION, [*map(version, atlas.PACKAGES)], _scan_key(stage)
-    return cache.get("anatomy", inputs, lambda: estimate.estimate(scans.volume(scan), _lesions(stage)))
+        return AtlasEstimate(None, (), f"The MR of {tracked.visit.day} is not T1-weighted.")
+    inputs = estimate.VERSION, [*map(version, template.PACKAGES)], _scan_key(tracked)
+    return cache.get("anatomy", inputs, lambda: estimate.estimate(scans.volume(scan), _lesions(tracked)))
 
 
-def _add_estimate(found: Survey, estimated: Estimate) -> None:
+def _add_estimate(found: Survey, estimated: AtlasEstimate) -> None:
     found.checks += estimated.checks
     if tissues := estimated.tissues:
         parts = labelled("atlas", tissues.labels, tissues.brain, tissues.ventricles, tissues.white_matter)
@@ -102,7 +110,7 @@ def _add_estimate(found: Survey, estimated: Estimate) -> None:
         found.notes.append(found.lacking)
 
 
-def overlay(parts: Parts, maximum_mm: Floats | None, stage: Stage, scans: Scans, cache: Cache) -> bytes | None:
+def overlay(parts: Parts, maximum_mm: Floats | None, tracked: TrackedVisit, scans: Scans, cache: Cache) -> bytes | None:
     regions = {"brain": parts.brain, "ventricles": parts.ventricles, "white matter": parts.white_matter}
     masks = {name: [region.mask] for name, region in regions.items() if region}
     if not masks:
@@ -113,6 +121,6 @@ def overlay(parts: Parts, maximum_mm: Floats | None, stage: Stage, scans: Scans,
     ]
     return cache.get(
         "anatomy overlay",
-        (_scan_key(stage), drawn, None if maximum_mm is None else maximum_mm.round(1).tolist()),
-        lambda: overlay_png(scans.volume(stage.visit.scan), {**masks, "lesions": _lesions(stage)}, maximum_mm),
+        (_scan_key(tracked), drawn, None if maximum_mm is None else maximum_mm.round(1).tolist()),
+        lambda: overlay_png(scans.volume(tracked.visit.scan), {**masks, "lesions": _lesions(tracked)}, maximum_mm),
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from models.card import Card
+from models.files.card import Card
 from models.statistics.prospective import ProspectiveScore, prospective_score
 from store.identity import folded, is_phantom_issuer
 from workers.assessments.interface import Row

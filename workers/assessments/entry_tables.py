@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from models.tables import Table
+from models.tables.table import Table
 from store.identity import folded
 
 

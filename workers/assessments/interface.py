@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from workers.analysis.case import Case
-    from workers.analysis.core import Analysis
     from workers.analysis.decisions import Decisions
+    from workers.analysis.pipeline import Analysis
     from workers.dicom.objects import Instance
     from workers.reports.statement import Illustration, Statement
 

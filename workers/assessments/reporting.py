@@ -3,8 +3,8 @@
 from functools import partial
 
 from workers.analysis.case import Case, IssuedReport, Pins
-from workers.analysis.core import Analysis
 from workers.analysis.decisions import Decisions
+from workers.analysis.pipeline import Analysis
 from workers.assessments.interface import Assessed, Assessment
 from workers.reports.adaptation import adaptation_reports
 from workers.reports.due import Current, Reportable

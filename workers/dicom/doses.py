@@ -11,7 +11,7 @@ from pydicom.uid import RTDoseStorage
 from workers.dicom import dataset as dcm
 from workers.dicom import limits
 from workers.dicom.dataset import Unreadable, integer, items, text
-from workers.imaging.dose import DoseGrid
+from workers.imaging.doses.grid import DoseGrid
 from workers.imaging.rigid import motion
 from workers.imaging.volume import Floats
 

@@ -9,7 +9,7 @@ from shutil import copyfileobj
 from tempfile import mkdtemp
 from zlib import error as zlib_error
 
-from store.identity import Label
+from store.identity import Identifiers
 from workers.dicom import limits
 from workers.dicom.dataset import Unreadable
 from workers.dicom.label import read_label
@@ -19,7 +19,7 @@ from workers.dicom.label import read_label
 class Found:
     path: Path
     digest: str
-    label: Label
+    label: Identifiers
 
 
 def find(

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from pydicom import uid
 
-from store.identity import Label
+from store.identity import Identifiers
 from workers.dicom.dataset import Unreadable, parse, reading, text
 
 MR_CLASSES = {uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage}
@@ -24,16 +24,16 @@ _KEYWORDS = (
 _LONGEST = 256
 
 
-def read_label(path: Path, default_issuer: str = "") -> Label:
+def read_label(path: Path, default_issuer: str = "") -> Identifiers:
     with path.open("rb") as file:
         return label_of(file, default_issuer)
 
 
-def label_of(file: BinaryIO, default_issuer: str) -> Label:
+def label_of(file: BinaryIO, default_issuer: str) -> Identifiers:
     with reading():
         dataset = parse(file, pixels=False, only=_KEYWORDS)
         patient_id, issuer, study, series, frame, sop, sop_class = (text(dataset, k)[:_LONGEST] for k in _KEYWORDS)
     if not (sop and sop_class and (study or patient_id)):
         raise Unreadable("does not say what it is or whose it is")
     is_image = sop_class in MR_CLASSES | CT_CLASSES
-    return Label(patient_id, issuer or default_issuer, study, series, frame, sop, sop_class, is_image)
+    return Identifiers(patient_id, issuer or default_issuer, study, series, frame, sop, sop_class, is_image)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from models.tables import TableError, column_key, read_table
+from models.tables.table import TableError, column_key, read_table
 from workers.features.extraction import Engine, Unmeasurable, extract, head_statistics
 from workers.features.files import read_image, read_mask
 from workers.features.perturbation import perturbed_features
@@ -16,7 +16,7 @@ from workers.imaging.volume import Floats
 
 
 @dataclass(frozen=True)
-class Pair:
+class ImageAndMask:
     """An image, a mask and a label, as the user typed them. Relative paths start at `folder`."""
 
     image: str
@@ -40,7 +40,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Extracted:
     """A pair's values, as far as they could be computed, and the problem that stopped the rest."""
 
     values: dict[str, float]
@@ -48,7 +48,7 @@ class Outcome:
     problem: str = ""
 
 
-def read_pairs(path: Path, label: int) -> list[Pair]:
+def read_pairs(path: Path, label: int) -> list[ImageAndMask]:
     """The rows of a batch file. `label` is for rows that give none."""
     table = read_table(path, ("Image", "Mask"))
     if not table:
@@ -56,18 +56,20 @@ def read_pairs(path: Path, label: int) -> list[Pair]:
     labels = table.text("Label") if "Label" in table else [""] * len(table)
     notes = {name: table.text(name) for name in table.columns if column_key(name) not in {"image", "mask", "label"}}
     return [
-        Pair(image, mask, labels[row] or str(label), path.parent, {name: cells[row] for name, cells in notes.items()})
+        ImageAndMask(
+            image, mask, labels[row] or str(label), path.parent, {name: cells[row] for name, cells in notes.items()}
+        )
         for row, (image, mask) in enumerate(zip(table.text("Image"), table.text("Mask"), strict=True))
     ]
 
 
-def measure_pairs(pairs: Sequence[Pair], request: Request, jobs: int) -> Generator[Outcome, None, None]:
+def measure_pairs(pairs: Sequence[ImageAndMask], request: Request, jobs: int) -> Generator[Extracted, None, None]:
     """Each pair's outcome, in order, computed on `jobs` threads."""
     with ThreadPoolExecutor(jobs) as pool:
         yield from pool.map(partial(_measure, request=request), pairs)
 
 
-def _measure(pair: Pair, request: Request) -> Outcome:
+def _measure(pair: ImageAndMask, request: Request) -> Extracted:
     values: dict[str, float] = {}
     recipe, names, engine = request.recipe, request.names, request.engine
     try:
@@ -76,13 +78,13 @@ def _measure(pair: Pair, request: Request) -> Outcome:
         head = head_statistics(image) if recipe.standardise else None
         values = extract(image, mask, recipe, names=names, engine=engine, head=head)
         if not request.perturbations:
-            return Outcome(values, {})
+            return Extracted(values, {})
         perturbed = perturbed_features(
             image, mask, recipe, n=request.perturbations, seed=request.seed, names=names, engine=engine, head=head
         )
     except (Unmeasurable, ValueError, OSError, RuntimeError, MemoryError) as error:
-        return Outcome(values, {}, " ".join(str(error).split()) or type(error).__name__)
-    return Outcome(values, perturbed)
+        return Extracted(values, {}, " ".join(str(error).split()) or type(error).__name__)
+    return Extracted(values, perturbed)
 
 
 def _path(folder: Path, typed: str) -> Path:

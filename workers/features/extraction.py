@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 
 from workers.features import numba_engine
-from workers.features.head import HeadStatistics, head_statistics
-from workers.features.lattice import Contour, at_1mm, bounds, box, locate, mask_at_1mm
 from workers.features.limits import Unmeasurable
-from workers.features.names import Selection, feature_names, select
-from workers.features.outline import Outline
+from workers.features.names import ChosenFeatures, feature_names, select
+from workers.features.preparation.head import HeadStatistics, head_statistics
+from workers.features.preparation.lattice import Contour, at_1mm, bounds, box, locate, mask_at_1mm
+from workers.features.preparation.outline import Boundary
+from workers.features.preparation.resampling import values_on
 from workers.features.profiles import PROFILES, Recipe
-from workers.features.resampling import values_on
 from workers.imaging.volume import Grid, Volume
 
 __all__ = [
@@ -70,7 +70,7 @@ def warm_up() -> None:
     noise = np.random.default_rng(0).uniform(1, 200, grid.shape)
     for dtype in (np.int16, np.float32):
         extract(Volume(noise.astype(dtype), grid), Volume(inside, grid), PROFILES["paper"].flair)
-    Outline(inside)
+    Boundary(inside)
 
 
 def prepare(image: Volume, mask: Volume, recipe: Recipe, head: HeadStatistics | None) -> tuple[Volume, Volume]:
@@ -82,7 +82,7 @@ def prepare(image: Volume, mask: Volume, recipe: Recipe, head: HeadStatistics | 
     return Volume(values, resampled.grid), resampled
 
 
-def measure(image: Volume, mask: Volume, recipe: Recipe, selection: Selection, engine: Engine) -> dict[str, float]:
+def measure(image: Volume, mask: Volume, recipe: Recipe, selection: ChosenFeatures, engine: Engine) -> dict[str, float]:
     """The features of an image and a mask that share a grid, as they are."""
     values = load_engine(engine)(image, mask, recipe, selection)
     if not math.isfinite(sum(values.values())):
@@ -91,7 +91,7 @@ def measure(image: Volume, mask: Volume, recipe: Recipe, selection: Selection, e
     return values
 
 
-def load_engine(engine: Engine) -> Callable[[Volume, Volume, Recipe, Selection], dict[str, float]]:
+def load_engine(engine: Engine) -> Callable[[Volume, Volume, Recipe, ChosenFeatures], dict[str, float]]:
     """Raises ModuleNotFoundError, with what to install, if the engine is missing."""
     if engine == "numba":
         return numba_engine.measure

@@ -8,11 +8,11 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from workers.features.compiled import kernel
 from workers.features.limits import Unmeasurable
 from workers.features.names import log_name
 from workers.features.profiles import Recipe
 from workers.features.region import ABOVE, BELOW, Region
+from workers.imaging.compiled import kernel
 from workers.imaging.volume import Floats, Volume
 
 _LOW_PASS = np.array(

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from workers.features.compiled import kernel
 from workers.features.limits import MAX_GREY_LEVELS, Unmeasurable
 from workers.features.region import Positions, Region
+from workers.imaging.compiled import kernel
 from workers.imaging.volume import Floats
 
 Levels = NDArray[np.uint16]

@@ -67,7 +67,7 @@ def feature_names(recipe: Recipe) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Selection:
+class ChosenFeatures:
     """Some features of a recipe, in order."""
 
     names: tuple[str, ...]
@@ -75,13 +75,13 @@ class Selection:
     """Image, then feature class, then the feature's short name, gives its full name."""
 
 
-def select(recipe: Recipe, names: Collection[str] | None) -> Selection:
+def select(recipe: Recipe, names: Collection[str] | None) -> ChosenFeatures:
     """The named features, or all. Raises ValueError for a name that the recipe lacks."""
     return _select(recipe, None if names is None else frozenset(names))
 
 
 @lru_cache(maxsize=64)
-def _select(recipe: Recipe, wanted: frozenset[str] | None) -> Selection:
+def _select(recipe: Recipe, wanted: frozenset[str] | None) -> ChosenFeatures:
     names = feature_names(recipe)
     if wanted is not None:
         if unknown := sorted(wanted.difference(names)):
@@ -92,4 +92,4 @@ def _select(recipe: Recipe, wanted: frozenset[str] | None) -> Selection:
     for name in names:
         image, feature_class, feature = name.split("_")
         by_image.setdefault(image, {}).setdefault(feature_class, {})[feature] = name
-    return Selection(names, by_image)
+    return ChosenFeatures(names, by_image)

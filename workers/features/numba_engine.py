@@ -1,9 +1,9 @@
 """Features by our own compiled kernels."""
 
-from workers.features import firstorder, glcm, gldm, glrlm, glszm, ngtdm, shape
+from workers.features.classes import firstorder, glcm, gldm, glrlm, glszm, ngtdm, shape
 from workers.features.filters import filtered_values
 from workers.features.levels import GreyLevels
-from workers.features.names import Selection
+from workers.features.names import ChosenFeatures
 from workers.features.profiles import Recipe
 from workers.features.region import Region
 from workers.imaging.volume import Volume
@@ -18,7 +18,7 @@ _CLASSES = {
 }
 
 
-def measure(image: Volume, mask: Volume, recipe: Recipe, selection: Selection) -> dict[str, float]:
+def measure(image: Volume, mask: Volume, recipe: Recipe, selection: ChosenFeatures) -> dict[str, float]:
     """The selected features of an image and a mask that share a grid, from only the matrices that they need."""
     region = Region(mask)
     result = dict.fromkeys(selection.names, float("nan"))

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workers.features.extraction import Engine, HeadStatistics, Unmeasurable, extract, prepare
-from workers.features.lattice import Flags, bounds, box, locate, mask_at_1mm
-from workers.features.outline import REACH_MM, Outline
+from workers.features.preparation.lattice import Flags, bounds, box, locate, mask_at_1mm
+from workers.features.preparation.outline import REACH_MM, Boundary
 from workers.features.profiles import Recipe
 from workers.imaging.volume import Floats, Grid, Volume
 
@@ -37,7 +37,7 @@ def relative_volumes(mask: Volume, scan: Grid) -> Floats:
     Shifts keep the volume, so nothing here is random.
     """
     inside = mask_at_1mm(locate(mask, scan), padding_mm=0).array
-    outline = Outline(inside[box(*bounds(inside))])
+    outline = Boundary(inside[box(*bounds(inside))])
     return np.array([outline.volume(step / 10) / outline.volume(0) for step in range(-10, 11)])
 
 
@@ -49,7 +49,7 @@ def volume_ratio_interval(before: ArrayLike, after: ArrayLike, before_mm3: float
 def perturbed_masks(mask: Volume, n: int, seed: int = 0) -> Iterator[Volume]:
     """Perturbations of a mask at 1 mm, on its grid and cut off at its edge. A larger `n` adds to the same ones."""
     start, stop = bounds(mask.array)
-    outline = Outline(mask.array[box(start, stop)])
+    outline = Boundary(mask.array[box(start, stop)])
     random = np.random.default_rng(seed)
     phase = random.random()
     for k in range(n):

@@ -5,7 +5,7 @@ import warnings
 
 from workers.features.filters import filtered_values
 from workers.features.levels import GreyLevels
-from workers.features.names import Selection, log_name
+from workers.features.names import ChosenFeatures, log_name
 from workers.features.profiles import Recipe
 from workers.features.region import Region
 from workers.imaging.volume import Volume
@@ -21,7 +21,7 @@ logging.getLogger("radiomics").setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"radiomics\.")
 
 
-def measure(image: Volume, mask: Volume, recipe: Recipe, selection: Selection) -> dict[str, float]:
+def measure(image: Volume, mask: Volume, recipe: Recipe, selection: ChosenFeatures) -> dict[str, float]:
     """The selected features of an image and a mask that share a grid."""
     # PyRadiomics has no limits of its own, so it gets only the regions that our engine accepts.
     region = Region(mask)

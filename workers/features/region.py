@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workers.features.compiled import kernel
-from workers.features.lattice import Flags, Indices, bounds, box
 from workers.features.limits import Unmeasurable
+from workers.features.preparation.lattice import Flags, Indices, bounds, box
+from workers.imaging.compiled import kernel
 from workers.imaging.volume import Volume
 
 Positions = NDArray[np.uint32]

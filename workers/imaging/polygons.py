@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from workers.features.compiled import kernel, summing_kernel
+from workers.imaging.compiled import kernel, summing_kernel
 from workers.imaging.volume import Floats
 
 MAX_CROSSINGS = 4_000_000

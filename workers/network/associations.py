@@ -15,7 +15,7 @@ from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
-from store.settings import Destination, Dicom
+from store.settings.site import Destination, Dicom
 from workers.network import tls
 
 TIMEOUT_S = 15

@@ -10,7 +10,7 @@ from pydicom.uid import UID
 from pynetdicom import evt
 from pynetdicom.dimse_messages import N_EVENT_REPORT_RSP
 
-from store.settings import Destination, Dicom
+from store.settings.site import Destination, Dicom
 from workers.dicom.dataset import items, text
 from workers.dicom.writing import item
 from workers.network.associations import PeerFault, associated, fault_in
@@ -30,21 +30,21 @@ _REASONS = {
 
 
 @dataclass(frozen=True)
-class Answer:
+class Commitment:
     transaction_uid: str
     kept: frozenset[str]
     lost: Mapping[str, str]
     """The reason for each SOP Instance UID."""
 
 
-def answering(record: Callable[[Answer], None]) -> Callable[[evt.Event], tuple[int, None]]:
+def answering(record: Callable[[Commitment], None]) -> Callable[[evt.Event], tuple[int, None]]:
     """A handler of N-EVENT-REPORT. If `record` raises, the peer is told of a processing failure."""
 
     def handle(event: evt.Event) -> tuple[int, None]:
         report = event.event_information
         kept = frozenset(text(one, "ReferencedSOPInstanceUID") for one in items(report, "ReferencedSOPSequence"))
         lost = {text(one, "ReferencedSOPInstanceUID"): _reason(one) for one in items(report, "FailedSOPSequence")}
-        record(Answer(text(report, "TransactionUID"), kept, lost))
+        record(Commitment(text(report, "TransactionUID"), kept, lost))
         return 0, None
 
     return handle
@@ -59,7 +59,7 @@ def ask(
     peer: Destination,
     transaction_uid: str,
     classes: Mapping[str, str],
-    record: Callable[[Answer], None],
+    record: Callable[[Commitment], None],
 ) -> str | None:
     """Ask about objects, given as a SOP class for each instance UID. None if the peer took the request.
 

@@ -10,7 +10,7 @@ from pydicom.uid import UID
 from pynetdicom.association import Association
 
 from store.identity import folded
-from store.settings import Destination, Dicom
+from store.settings.site import Destination, Dicom
 from workers.dicom.dataset import integer, moment, text
 from workers.dicom.writing import item
 from workers.network.associations import PeerFault, associated, fault_in
@@ -31,7 +31,7 @@ class QueryFault(Exception):
 
 
 @dataclass(frozen=True)
-class Study:
+class FoundStudy:
     uid: str
     issuer: str
     day: date | None
@@ -50,7 +50,7 @@ class Pacs:
     own_ae_title: str
     association: Association
 
-    def studies(self, patient_id: str) -> list[Study]:
+    def studies(self, patient_id: str) -> list[FoundStudy]:
         """Only those of this very ID: some systems also answer with every ID that begins alike."""
         keys = {"PatientID": patient_id, "IssuerOfPatientID": "", "StudyInstanceUID": "", "StudyDate": ""}
         if not patient_id.isascii():
@@ -59,10 +59,10 @@ class Pacs:
         for found in self._find("STUDY", "StudyInstanceUID", keys):
             if folded(text(found, "PatientID")) == folded(patient_id):
                 day = taken_at.date() if (taken_at := moment(found, "Study")) else None
-                studies.append(Study(text(found, "StudyInstanceUID"), text(found, "IssuerOfPatientID"), day))
+                studies.append(FoundStudy(text(found, "StudyInstanceUID"), text(found, "IssuerOfPatientID"), day))
         return studies
 
-    def series(self, study: Study) -> list[Series]:
+    def series(self, study: FoundStudy) -> list[Series]:
         counted = "NumberOfSeriesRelatedInstances"
         keys = {"StudyInstanceUID": study.uid, "SeriesInstanceUID": "", "Modality": "", counted: ""}
         return [

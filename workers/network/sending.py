@@ -8,7 +8,7 @@ from pydicom.errors import InvalidDicomError
 from pydicom.filereader import read_file_meta_info
 from pynetdicom.association import Association
 
-from store.settings import Destination, Dicom
+from store.settings.site import Destination, Dicom
 from workers.network.associations import TIMEOUT_S, PeerFault, associated, fault_in
 
 _LOST = "the archive lacks the report"

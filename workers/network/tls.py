@@ -2,7 +2,7 @@
 
 import ssl
 
-from store.settings import Tls
+from store.settings.site import Tls
 
 
 def for_receiving(settings: Tls) -> ssl.SSLContext:

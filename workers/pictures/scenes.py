@@ -7,7 +7,7 @@ from math import isclose
 
 import numpy as np
 
-from workers.analysis.core import Analysis
+from workers.analysis.pipeline import Analysis
 from workers.analysis.result import Result
 from workers.analysis.treatment.plan_doses import Delivery
 from workers.analysis.visits.scans import Scans

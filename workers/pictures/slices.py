@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from workers.imaging.dose import best_known, trilinear
+from workers.imaging.doses.grid import best_known, trilinear
 from workers.imaging.shape import Solid
 from workers.imaging.volume import Floats
 from workers.pictures.picture import Label, Line, Pen, Picture

@@ -8,12 +8,12 @@ from typing import Self
 
 from workers.analysis.cache import ALGORITHM_VERSION, fingerprint
 from workers.analysis.case import Case, IssuedReport
-from workers.analysis.core import Analysis, Timeline
 from workers.analysis.decisions import Decision, Decisions, Event, MoveStudy, Reissue, SetOutcome, SetTreatments
-from workers.analysis.holds import Code
+from workers.analysis.history import LesionHistories, earlier_pending
+from workers.analysis.holds import HoldCode
+from workers.analysis.pipeline import Analysis, Timeline
 from workers.analysis.result import FORMAT, Lesion, Result, TimePoint, Treatment
-from workers.analysis.stages import Stage
-from workers.analysis.story import Story, earlier_pending
+from workers.analysis.tracked_visits import TrackedVisit
 from workers.analysis.treatment.entries import Entry
 from workers.analysis.treatment.record import in_sum_at
 from workers.dicom.series import Stack
@@ -28,7 +28,7 @@ _WITHDRAWAL = (
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Draft(Report):
+class AdaptationReport(Report):
     """With no time points, it only withdraws its predecessor. `analysis` gives the pixels and doses of its pictures."""
 
     kind: str = "adaptation"
@@ -78,15 +78,15 @@ class Draft(Report):
         return self.time_points[-1].series_uid if self.time_points else str(content["time_points"][-1]["series_uid"])
 
 
-def adaptation_reports(case: Case, analysis: Analysis) -> Current[Draft]:
+def adaptation_reports(case: Case, analysis: Analysis) -> Current[AdaptationReport]:
     """A report on each analysed scan, unless an earlier visit is still arriving."""
     pending = [one.key for timeline in analysis.timelines for one in timeline.pending]
     present = {*pending, *(one.key for one in analysis.result.time_points)}
 
-    def withdrawal(key: str, issued: IssuedReport) -> Draft | None:
+    def withdrawal(key: str, issued: IssuedReport) -> AdaptationReport | None:
         if key in present or None in pending:  # contours that are not yet tied to a scan may be those of this one
             return None
-        return Draft(
+        return AdaptationReport(
             key=key,
             pins=issued.pins,
             study=issued.study,
@@ -98,21 +98,30 @@ def adaptation_reports(case: Case, analysis: Analysis) -> Current[Draft]:
     return Current(dict(pair for one in analysis.timelines for pair in _reportable(case, analysis, one)), withdrawal)
 
 
-def _reportable(case: Case, analysis: Analysis, timeline: Timeline) -> Iterator[tuple[str, Reportable[Draft]]]:
-    stages, pending, story, all_holds = timeline.stages, timeline.pending, timeline.story, analysis.result.holds
+def _reportable(
+    case: Case, analysis: Analysis, timeline: Timeline
+) -> Iterator[tuple[str, Reportable[AdaptationReport]]]:
+    tracked_visits, pending, histories, all_holds = (
+        timeline.tracked_visits,
+        timeline.pending,
+        timeline.histories,
+        analysis.result.holds,
+    )
     record, recorded = dict(zip(analysis.entries, analysis.result.treatments, strict=True)), Decisions(case.decisions)
     inputs: list[object] = []
     on_hold: list[str] = []
 
-    def write(count: int, own: str, awaits_dose: bool, listed: Sequence[Entry], remarks: Sequence[str]) -> Draft:
-        so_far, stage, (lesions, solids) = stages[:count], stages[count - 1], story.until(count)
-        return Draft(
-            key=stage.visit.key,
+    def write(
+        count: int, own: str, awaits_dose: bool, listed: Sequence[Entry], remarks: Sequence[str]
+    ) -> AdaptationReport:
+        so_far, tracked, (lesions, solids) = tracked_visits[:count], tracked_visits[count - 1], histories.until(count)
+        return AdaptationReport(
+            key=tracked.visit.key,
             fingerprint=own,
-            pins=replace(stage.visit.exam.pins, awaits_dose=awaits_dose, algorithm=ALGORITHM_VERSION),
-            study=filed_under(case, stage, stages),
+            pins=replace(tracked.visit.exam.pins, awaits_dose=awaits_dose, algorithm=ALGORITHM_VERSION),
+            study=filed_under(case, tracked, tracked_visits),
             evidence=[instance for one in so_far for instance in one.inputs],
-            own_inputs=stage.inputs,
+            own_inputs=tracked.inputs,
             analysis=analysis,
             time_points=[one.time_point for one in so_far],
             lesions=lesions,
@@ -122,12 +131,12 @@ def _reportable(case: Case, analysis: Analysis, timeline: Timeline) -> Iterator[
             solids=solids,
         )
 
-    for count, stage in enumerate(stages, 1):
-        visit = stage.visit
-        holds = [hold for hold in all_holds if hold.time_point == visit.key and hold.code != Code.TREATMENT]
+    for count, tracked in enumerate(tracked_visits, 1):
+        visit = tracked.visit
+        holds = [hold for hold in all_holds if hold.time_point == visit.key and hold.code != HoldCode.TREATMENT]
         holds.sort(key=lambda hold: hold.id)
-        inputs.append(sorted(outline.ref for outline in stage.outlines))
-        scanned = sorted(one.file.digest for one in replace(stage, entries=()).inputs)
+        inputs.append(sorted(outline.ref for outline in tracked.outlines))
+        scanned = sorted(one.file.digest for one in replace(tracked, entries=()).inputs)
         inputs.append((scanned, str(visit.day), [hold.id for hold in holds]))
         on_hold += [f"On hold: {hold.message}" for hold in holds]
         before, summed = earlier_pending(pending, visit.day), in_sum_at(analysis.entries, visit, pending)
@@ -141,11 +150,13 @@ def _reportable(case: Case, analysis: Analysis, timeline: Timeline) -> Iterator[
         said = {"", *(hold.message for hold in all_holds if hold.time_point)}
         doubts = dict.fromkeys(entry.absent for entry in lasting if entry.absent not in said)
         uids = {uid for entry in listed if entry.visit or entry in summed for uid in entry.uids}
-        decisions = [one for one in recorded.recorded if _bears_on(one.decision, stages[:count], story, uids)]
+        decisions = [
+            one for one in recorded.recorded if _bears_on(one.decision, tracked_visits[:count], histories, uids)
+        ]
         held_days = sorted({str(one.day) for one in before})
         own = fingerprint(inputs, states, [one.number for one in decisions], held_days, visit.exam.pins.decision)
         left_out = [f"The visit of {day} is on hold and not in this report." for day in held_days]
-        remarks = [*on_hold, *doubts, *left_out, *_possible_lesions(stage), *map(str, decisions)]
+        remarks = [*on_hold, *doubts, *left_out, *_possible_lesions(tracked), *map(str, decisions)]
         yield visit.key, Reportable(own, partial(write, count, own, awaits_dose, listed, remarks), awaits_dose)
 
 
@@ -166,36 +177,38 @@ def _state(entry: Entry, day: date) -> str:
     return repr((digests, "planned" if entry.basis == "planned" else str(entry.count)))
 
 
-def _possible_lesions(stage: Stage) -> Iterator[str]:
-    for roi in (roi for roi in stage.left_out if roi.may_be_lesion):
+def _possible_lesions(tracked: TrackedVisit) -> Iterator[str]:
+    for roi in (roi for roi in tracked.left_out if roi.may_be_lesion):
         yield f'ROI "{roi.roi_name}" may be a lesion. It is left out, as {roi.reason}.'
 
 
-def filed_under(case: Case, stage: Stage, stages: Sequence[Stage]) -> dict[str, str]:
+def filed_under(case: Case, tracked: TrackedVisit, tracked_visits: Sequence[TrackedVisit]) -> dict[str, str]:
     """The attributes under which a report is filed. A moved study's own describe another person."""
     moved = {decision.study for decision in Decisions(case.decisions).all(MoveStudy)}
-    study = stage.visit.scan.header.study
-    if stage.visit.exam.study_uid not in moved:
+    study = tracked.visit.scan.header.study
+    if tracked.visit.exam.study_uid not in moved:
         return study
-    own = next((one.visit.scan.header.study for one in stages if one.visit.exam.study_uid not in moved), {})
+    own = next((one.visit.scan.header.study for one in tracked_visits if one.visit.exam.study_uid not in moved), {})
     person = {keyword: own.get(keyword, "") for keyword in ("PatientName", "PatientBirthDate", "PatientSex")}
     return {**study, **person, "PatientID": case.patient_id, "IssuerOfPatientID": case.issuer}
 
 
-def _bears_on(decision: Decision, stages: Sequence[Stage], story: Story, plans: set[str]) -> bool:
+def _bears_on(
+    decision: Decision, tracked_visits: Sequence[TrackedVisit], histories: LesionHistories, plans: set[str]
+) -> bool:
     """Whether a decision is part of the report on the last of these stages, whose record has the objects `plans`."""
-    last_day = stages[-1].visit.day
+    last_day = tracked_visits[-1].visit.day
     if isinstance(decision, Event):
-        seen = (track for track in story.tracks if track.sightings[0].day <= last_day)
+        seen = (track for track in histories.tracks if track.sightings[0].day <= last_day)
         has_happened = decision.event == "resection" and decision.date <= last_day
         return has_happened and any(decision.roi in track.refs for track in seen)
     if isinstance(decision, SetOutcome | Reissue) or not decision.subject:
         return False
     if plans.intersection(decision.uids if isinstance(decision, SetTreatments) else [decision.subject]):
         return True
-    for stage in stages:
-        visit = stage.visit
+    for tracked in tracked_visits:
+        visit = tracked.visit
         uids = {visit.exam.study_uid, *visit.exam.series_uids, *(d.structures.uid for d in visit.drawings)}
-        if decision.subject in uids | {instance.uid for instance in stage.inputs}:
+        if decision.subject in uids | {instance.uid for instance in tracked.inputs}:
             return True
     return False

@@ -7,7 +7,7 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # the commands print these too, and must start quickly
-    from models.prediction import Prediction
+    from models.files.prediction import Prediction
     from workers.analysis.result import Dosimetry, Observation, Treatment
 
 RESEARCH = "Research software, not a medical device."

@@ -1,12 +1,13 @@
 """The jobs that analyse a patient: first what the adaptation report needs, then the rest."""
 
-from models.model_file import ModelFile
-from store import assessments, jobs, outbox, results
+from models.files.model_file import ModelFile
+from store import assessments, jobs, results
 from store.database import Database, Transaction
 from store.home import Home
+from store.reports import outbox
 from workers.analysis.cache import RELEASE
-from workers.analysis.core import Analysis, analyse
-from workers.analysis.radiomics import feature_sets
+from workers.analysis.measurements.radiomics import feature_sets
+from workers.analysis.pipeline import Analysis, analyse
 from workers.analysis.result import FORMAT
 from workers.assessments import ASSESSMENTS
 from workers.assessments.interface import InUse
@@ -17,7 +18,7 @@ from workers.tasks import issuing
 from workers.tasks.cases import Snapshot, cache_of, models_in_use, snapshot
 
 
-def report(home: Home, database: Database, job: jobs.Claim) -> None:
+def report(home: Home, database: Database, job: jobs.Job) -> None:
     """Results, SRs and the outbox are committed together, and only under the lease."""
     with database.transaction() as tx:
         taken = snapshot(tx, home, job.patient)
@@ -51,7 +52,7 @@ def report(home: Home, database: Database, job: jobs.Claim) -> None:
     issuing.announce(job.patient, reports)
 
 
-def complete(home: Home, database: Database, job: jobs.Claim) -> None:
+def complete(home: Home, database: Database, job: jobs.Job) -> None:
     """Every feature in both profiles, what the next report will need, and the predictions of shadow models."""
     with database.transaction() as tx:
         case, stored = snapshot(tx, home, job.patient).case, results.feature_keys_of(tx, job.patient)
@@ -77,6 +78,10 @@ def complete(home: Home, database: Database, job: jobs.Claim) -> None:
 
 def _models(tx: Transaction, taken: Snapshot, analysis: Analysis) -> InUse[ModelFile]:
     """A report keeps its model, or its lack of one, until a decision reissues it."""
-    asked = {stage.visit.key: stage.visit.exam.pins.decision for one in analysis.timelines for stage in one.stages}
+    asked = {
+        tracked.visit.key: tracked.visit.exam.pins.decision
+        for one in analysis.timelines
+        for tracked in one.tracked_visits
+    }
     pins = ((key, report.pins) for key, report in taken.case.reports.items())
     return models_in_use(tx, "pulsar", {key: one.model for key, one in pins if asked.get(key, 0) <= one.decision})

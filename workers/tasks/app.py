@@ -18,7 +18,8 @@ import structlog
 from celery import Task, signals
 from celery.worker.request import Request
 
-from store import jobs, overview, trainings
+from store import jobs, trainings
+from store.console import overview
 from store.database import OUTAGES, Database
 from store.home import Home
 from workers.tasks import delivering

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from store import assessments, jobs, outbox, patients, registry
+from store import assessments, jobs, patients, registry
 from store.database import Database, Transaction
 from store.home import Home
+from store.reports import outbox
 from workers.analysis.cache import RELEASE
 from workers.analysis.case import Case
-from workers.analysis.core import analyse
 from workers.analysis.decisions import Decisions
+from workers.analysis.pipeline import analyse
 from workers.assessments import ASSESSMENTS
 from workers.assessments.interface import Assessed, InUse
 from workers.assessments.reporting import reports_of
@@ -18,7 +19,7 @@ from workers.tasks import issuing
 from workers.tasks.cases import Snapshot, cache_of, models_in_use, snapshot
 
 
-def assess(home: Home, database: Database, job: jobs.Claim) -> None:
+def assess(home: Home, database: Database, job: jobs.Job) -> None:
     """What arrives meanwhile withholds only the reports that it may change, and makes the job due again."""
     assessment, cache = ASSESSMENTS[job.stage], cache_of(home, job.patient)
     with database.transaction() as tx:

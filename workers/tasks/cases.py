@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from models.tasks import Model, parse_model
-from store import outbox, patients, registry, results, upgrades
+from models.loading import Model, parse_model
+from store import patients, registry, results
 from store.database import Record, Transaction
 from store.home import Home
+from store.reports import outbox, upgrades
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case, Identity, IssuedReport, Pins
 from workers.analysis.decisions import Decisions, Recorded

@@ -6,10 +6,10 @@ from functools import partial
 import structlog
 from pydicom import uid
 
-from store import commitments, outbox
 from store.database import Database
 from store.home import Home
-from store.settings import Destination
+from store.reports import commitments, outbox
+from store.settings.site import Destination
 from workers.network import commitment
 from workers.network.sending import send
 from workers.reports.formats import format_named
@@ -28,7 +28,7 @@ def deliver(home: Home, database: Database, destination: Destination) -> bool:
     return _send_due(home, database, destination) or _ask_commitment(home, database, destination)
 
 
-def record_commitment(database: Database, answer: commitment.Answer) -> None:
+def record_commitment(database: Database, answer: commitment.Commitment) -> None:
     with database.transaction() as tx:
         commitments.record_answer(tx, answer.transaction_uid, answer.kept, answer.lost)
     log.info("commitment answered", committed=len(answer.kept), failed=len(answer.lost))

@@ -9,7 +9,7 @@ from models.pulsar.columns import PRE
 from store import results
 from store.database import Database
 from store.home import Home
-from workers.analysis.core import analyse
+from workers.analysis.pipeline import analyse
 from workers.features.extraction import Unmeasurable, prepare
 from workers.features.filters import filtered_values
 from workers.features.profiles import PROFILES

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from store import jobs, outbox, patients, results
+from store import jobs, patients, results
 from store.database import Database, Record, Transaction
 from store.home import Home
+from store.reports import outbox
 from workers.analysis.case import Case
 from workers.analysis.decisions import Decisions
 from workers.assessments.interface import Forecast
@@ -128,9 +129,9 @@ def _is_overtaken(report: Report, newcomers: Iterable[Record]) -> bool:
     return any(o.series_uid in series if o.is_image else places & {o.study_uid, o.frame_uid} for o in newcomers)
 
 
-def _stored(one: Rendered) -> outbox.Report:
+def _stored(one: Rendered) -> outbox.StoredReport:
     report, review = one.report, one.issue.review
-    return outbox.Report(
+    return outbox.StoredReport(
         kind=report.kind,
         time_point=report.key,
         revision=report.revision,

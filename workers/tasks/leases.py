@@ -9,7 +9,7 @@ import structlog
 
 from store import jobs
 from store.database import OUTAGES, Database
-from store.settings import Work
+from store.settings.site import Work
 from workers.tasks.faults import described, places
 
 log = structlog.get_logger()

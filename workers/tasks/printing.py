@@ -2,17 +2,18 @@
 
 from dataclasses import replace
 
-from store import jobs, outbox
+from store import jobs
 from store.database import Database
 from store.home import Home
-from workers.analysis.core import analyse
+from store.reports import outbox
+from workers.analysis.pipeline import analyse
 from workers.reports.adaptation import adaptation_reports
 from workers.reports.report import Issue, Review
 from workers.tasks.cases import cache_of, issued_report, snapshot
 from workers.tasks.issuing import archived, as_issued, printed_formats
 
 
-def print_due(home: Home, database: Database, job: jobs.Claim) -> None:
+def print_due(home: Home, database: Database, job: jobs.Job) -> None:
     """Imported visits are printed only when someone opens them."""
     with database.transaction() as tx:
         due = [row.id for row in outbox.latest_reports(tx, job.patient, "adaptation") if row.for_sending]

@@ -5,8 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from models.settings import settings_of
-from models.training import trainer_of
-from models.units import Units
+from models.training.trainer import trainer_of
+from models.training.units import Units
 from store import trainings
 from store.database import Database
 from store.home import Home

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from store import upgrades
 from store.database import Database, Record
+from store.reports import upgrades
 from workers.analysis.cache import ALGORITHM_VERSION
 from workers.analysis.case import Case
 from workers.analysis.decisions import MoveStudy, Reissue

@@ -9,8 +9,9 @@ from kombu import Connection
 from kombu.exceptions import KombuError
 from redis import RedisError
 
-from store import jobs, outbox, trainings
+from store import jobs, trainings
 from store.database import Transaction
+from store.reports import outbox
 
 Queue = Literal["live", "background", "training", "delivery"]
 

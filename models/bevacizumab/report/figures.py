@@ -11,8 +11,8 @@ from scipy.special import expit
 from models.bevacizumab.cohort import Cohort
 from models.bevacizumab.columns import FLAIR, IBT, IRB
 from models.bevacizumab.evaluation import ROC_GRID
-from models.bevacizumab.findings import Findings, Run
-from models.bevacizumab.procedure import BASELINE, MARGIN, MODEL, SIGNATURE, TITLES
+from models.bevacizumab.findings import Findings, ModeResult
+from models.bevacizumab.fitting.procedure import BASELINE, MARGIN, MODEL, SIGNATURE, TITLES
 from models.bevacizumab.report.labels import GROUP_COLOURS, GROUPS, MODES, SET_COLOURS, SETS, rivals
 from models.report import plots
 from models.report.frame import rounded
@@ -157,7 +157,7 @@ def decision_curves(findings: Findings) -> Figure:
     return figure
 
 
-def _titled(row: list[Axes], findings: Findings) -> Iterator[tuple[Axes, Run]]:
+def _titled(row: list[Axes], findings: Findings) -> Iterator[tuple[Axes, ModeResult]]:
     for axes in row[len(findings.modes) :]:
         axes.set_axis_off()
     for axes, (mode, run) in zip(row, findings.modes.items(), strict=False):

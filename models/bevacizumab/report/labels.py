@@ -2,8 +2,8 @@
 
 from models.bevacizumab.cohort import Cohort
 from models.bevacizumab.columns import SetName
-from models.bevacizumab.fit import Fit
-from models.bevacizumab.procedure import BASELINE, CLINICAL, MODEL, TITLES, alone
+from models.bevacizumab.fitting.fit import Fit
+from models.bevacizumab.fitting.procedure import BASELINE, CLINICAL, MODEL, TITLES, alone
 from models.report.plots import AMBER, BLUE, INK, RED, TEAL
 from models.settings import Mode
 

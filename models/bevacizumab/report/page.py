@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from models.bevacizumab.cards import LIMITS
 from models.bevacizumab.columns import EVENT, VOLUME
 from models.bevacizumab.findings import BASELINE_WORDS, Findings
-from models.bevacizumab.fit import Fit
-from models.bevacizumab.procedure import INNER_FOLDS, MODEL, SCORE, SIGNATURE, TITLES
+from models.bevacizumab.fitting.fit import Fit
+from models.bevacizumab.fitting.procedure import INNER_FOLDS, MODEL, SCORE, SIGNATURE, TITLES
+from models.bevacizumab.fitting.validation import FOLDS
 from models.bevacizumab.report import figures, tables
 from models.bevacizumab.report.labels import MODES
-from models.bevacizumab.validation import FOLDS
-from models.card import installed_versions
+from models.files.card import installed_versions
 from models.report.frame import Beside, Block, Bullets, Figure, Folded, Page, left_out
 from models.report.gate import gate_section
 

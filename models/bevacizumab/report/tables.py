@@ -7,15 +7,15 @@ import numpy as np
 
 from models.arrays import Flags, Floats
 from models.bevacizumab import published
-from models.bevacizumab.clinical import Predictor
+from models.bevacizumab.clinical import Covariate
 from models.bevacizumab.cohort import Cohort
 from models.bevacizumab.columns import FLAIR
 from models.bevacizumab.evaluation import mann_whitney
 from models.bevacizumab.findings import Findings
-from models.bevacizumab.fit import Effect
-from models.bevacizumab.procedure import BASELINE, ENTRY_LEVEL, MODEL, SIGNATURE, STAY_LEVEL
+from models.bevacizumab.fitting.fit import Effect
+from models.bevacizumab.fitting.procedure import BASELINE, ENTRY_LEVEL, MODEL, SIGNATURE, STAY_LEVEL
 from models.bevacizumab.report.labels import GROUPS, MODES, SETS, rivals
-from models.report.frame import Cell, Table, p_value, rounded
+from models.report.frame import Cell, HtmlTable, p_value, rounded
 from models.settings import Mode
 from models.statistics.discrimination import delong_test
 from models.statistics.estimate import Significance
@@ -25,7 +25,7 @@ Row = list[str | Cell]
 _NOTHING = Cell.of(None)
 
 
-def aucs(findings: Findings) -> Table:
+def aucs(findings: Findings) -> HtmlTable:
     rows: list[Row] = []
     papers = {SIGNATURE: published.SIGNATURE_AUCS, MODEL: published.MODEL_AUCS}
     for output, title in {SIGNATURE: "Signature", MODEL: "Radiomics model", BASELINE: "Clinical baseline"}.items():
@@ -35,10 +35,10 @@ def aucs(findings: Findings) -> Table:
             rows.append([Cell("" if at else title, tone="strong"), SETS[name], *own, theirs])
     caption = "With 95% intervals: DeLong's in paper mode, and the patient bootstrap's in validated mode."
     header = ["", "Set", *(MODES[mode] for mode in findings.modes), "The paper's own cohort"]
-    return Table("AUC in each set", caption, header, rows, text_columns=2)
+    return HtmlTable("AUC in each set", caption, header, rows, text_columns=2)
 
 
-def characteristics(cohort: Cohort) -> Table:
+def characteristics(cohort: Cohort) -> HtmlTable:
     groups = list(cohort.sets.values())
     rows: list[Row] = [
         ["Patients", *(str(len(set(cohort.patients[own]))) for own in groups)],
@@ -56,10 +56,10 @@ def characteristics(cohort: Cohort) -> Table:
         else:
             rows.append([predictor.title, *map(_spread, columns)])
     caption = "Counts with their share, or the median over the quartiles. Clinical values are counted by lesion."
-    return Table("Table 1. The lesions of each set", caption, ["", *(SETS[name] for name in cohort.sets)], rows)
+    return HtmlTable("Table 1. The lesions of each set", caption, ["", *(SETS[name] for name in cohort.sets)], rows)
 
 
-def feature_kinds(cohort: Cohort) -> Table:
+def feature_kinds(cohort: Cohort) -> HtmlTable:
     parts = (name.removeprefix(FLAIR).split("_") for name in cohort.features)
     counts = Counter((part[0].split("-")[0], part[1]) if len(part) > 2 else ("other", "other") for part in parts)
     images, classes = (sorted({key[at] for key in counts}) for at in (0, 1))
@@ -67,10 +67,10 @@ def feature_kinds(cohort: Cohort) -> Table:
         counts, images, classes = Counter({("other", "other"): len(cohort.features)}), ["other"], ["other"]
     rows = [[kind, *(f"{counts[image, kind]:,}" for image in images)] for kind in classes]
     caption = f"{len(cohort.features):,} usable features, by the class and the filter in their names."
-    return Table("Table S1. The features offered", caption, ["Class", *images], rows)
+    return HtmlTable("Table S1. The features offered", caption, ["Class", *images], rows)
 
 
-def scores(findings: Findings) -> Table:
+def scores(findings: Findings) -> HtmlTable:
     rows: list[Row] = []
     for mode, run in findings.modes.items():
         for at, (name, one) in enumerate(run.sets.items()):
@@ -80,18 +80,18 @@ def scores(findings: Findings) -> Table:
             rows.append([title, SETS[name], *spreads, _p(one.score_test), *measures])
     header = ["", "Set", *GROUPS.values(), "Mann-Whitney p", "Sensitivity", "Specificity", "Accuracy"]
     caption = "The median over the quartiles, and what the training set's Youden cut-off achieves."
-    return Table("The score by response", caption, header, rows, text_columns=2)
+    return HtmlTable("The score by response", caption, header, rows, text_columns=2)
 
 
-def weights(findings: Findings, mode: Mode) -> Table:
+def weights(findings: Findings, mode: Mode) -> HtmlTable:
     fit = findings.modes[mode].fit
     ranked = sorted(fit.weights.items(), key=lambda pair: -abs(pair[1]))
     rows = [[name.removeprefix(FLAIR), f"{w:.4f}"] for name, w in [*ranked, ("Intercept", fit.score_intercept)]]
     caption = "The score is this sum, with each feature scaled from 0 to 1 on the training set."
-    return Table(f"The signature's weights: {MODES[mode].lower()}", caption, ["Feature", "Weight"], rows)
+    return HtmlTable(f"The signature's weights: {MODES[mode].lower()}", caption, ["Feature", "Weight"], rows)
 
 
-def subgroups(findings: Findings, mode: Mode) -> Table:
+def subgroups(findings: Findings, mode: Mode) -> HtmlTable:
     cohort, values = findings.study.cohort, findings.modes[mode].everyone.outputs[SIGNATURE]
     rows: list[Row] = []
     for title, within in _subgroups(cohort):
@@ -101,10 +101,10 @@ def subgroups(findings: Findings, mode: Mode) -> Table:
         rows.append([title, str(within.sum()), *spreads, f"{test.statistic:.2f}" if test else _NOTHING, _p(test)])
     caption = "All sets together. A number is cut at the training set's median. No p is corrected for their number."
     header = ["Subgroup", "Lesions", *GROUPS.values(), "AUC", "Mann-Whitney p"]
-    return Table(f"Table S2. The score in subgroups: {MODES[mode].lower()}", caption, header, rows)
+    return HtmlTable(f"Table S2. The score in subgroups: {MODES[mode].lower()}", caption, header, rows)
 
 
-def regressions(findings: Findings, mode: Mode) -> Table:
+def regressions(findings: Findings, mode: Mode) -> HtmlTable:
     fit = findings.modes[mode].fit
     kept = {effect.name: effect for effect in fit.multivariable}
     rows: list[Row] = []
@@ -120,10 +120,10 @@ def regressions(findings: Findings, mode: Mode) -> Table:
     if any(effect.separated for effect in (*fit.univariable, *fit.multivariable)):
         caption += " * The outcomes are separated completely, so a prior bounds this estimate."
     header = ["Predictor", "Odds ratio per", "Alone", "p", "Coefficient", "In the model", "p", "VIF"]
-    return Table(f"Table 2. Logistic regressions: {MODES[mode].lower()}", caption, header, rows, text_columns=2)
+    return HtmlTable(f"Table 2. Logistic regressions: {MODES[mode].lower()}", caption, header, rows, text_columns=2)
 
 
-def goodness_of_fit(findings: Findings) -> Table:
+def goodness_of_fit(findings: Findings) -> HtmlTable:
     rows: list[Row] = []
     for mode, run in findings.modes.items():
         for at, (name, one) in enumerate(run.sets.items()):
@@ -132,10 +132,10 @@ def goodness_of_fit(findings: Findings) -> Table:
             rows.append([Cell("" if at else MODES[mode], tone="strong"), SETS[name], *numbers, _p(one.hosmer_lemeshow)])
     header = ["", "Set", "Mean probability", "Share that responded", "Brier score", "Hosmer-Lemeshow p"]
     caption = "A small p is evidence of poor calibration. A large one in a small set is little evidence of good."
-    return Table("Calibration of the radiomics model", caption, header, rows, text_columns=2)
+    return HtmlTable("Calibration of the radiomics model", caption, header, rows, text_columns=2)
 
 
-def comparison(findings: Findings, mode: Mode) -> Table:
+def comparison(findings: Findings, mode: Mode) -> HtmlTable:
     run = findings.modes[mode]
     one = run.compared
     rows: list[Row] = []
@@ -144,10 +144,10 @@ def comparison(findings: Findings, mode: Mode) -> Table:
         test = delong_test(one.events, one.outputs[MODEL], one.outputs[output]) if is_defined else None
         rows.append([title, Cell.of(one.auc(output)), _p(test)])
     header = ["Predictor", "AUC", "DeLong p against the model"]
-    return Table(MODES[mode], f"On {run.compared_on}.", header, rows)
+    return HtmlTable(MODES[mode], f"On {run.compared_on}.", header, rows)
 
 
-def _levels(cohort: Cohort, predictor: Predictor) -> dict[int, str]:
+def _levels(cohort: Cohort, predictor: Covariate) -> dict[int, str]:
     values = cohort.columns[predictor.column]
     if predictor.categories:
         return dict(enumerate(predictor.categories))

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from models.card import installed_versions
+from models.files.card import installed_versions
 from models.necrosis import published
 from models.necrosis.cards import PACKAGES, limits
 from models.necrosis.findings import Findings
-from models.necrosis.learning import WEAK_PERCENTILE
+from models.necrosis.learning.procedure import WEAK_PERCENTILE
+from models.necrosis.learning.structure import Structure
 from models.necrosis.report import figures, graphs, tables
 from models.necrosis.report.labels import MODE_COLOURS, MODELS, MODES
-from models.necrosis.structure import Structure
 from models.necrosis.variables import NECROSIS
 from models.report.frame import Beside, Block, Bullets, Figure, Folded, Page, left_out
 from models.report.gate import checks_and_chance

@@ -8,12 +8,12 @@ from models.arrays import Floats
 from models.necrosis import published
 from models.necrosis.findings import Findings
 from models.necrosis.graph import Edge
-from models.necrosis.levels import choose_levels
+from models.necrosis.learning.levels import choose_levels
 from models.necrosis.report.labels import MODELS, MODES
 from models.necrosis.risk import GROUPS
 from models.necrosis.study import Study
 from models.necrosis.variables import NECROSIS, Variables
-from models.report.frame import Cell, Table, p_value, rounded
+from models.report.frame import Cell, HtmlTable, p_value, rounded
 from models.settings import Mode
 
 Row = list[str | Cell]
@@ -21,7 +21,7 @@ Row = list[str | Cell]
 _NONE = Cell("\N{EN DASH}", tone="faint")
 
 
-def side_by_side(findings: Findings) -> Table:
+def side_by_side(findings: Findings) -> HtmlTable:
     modes = findings.modes.values()
     rows: list[tuple[str, list[Cell], float | None]] = [
         ("Log-likelihood ratio", [Cell(f"{each.gain.llr:.2f}") for each in modes], published.LLR),
@@ -39,10 +39,10 @@ def side_by_side(findings: Findings) -> Table:
     extra = findings.comparable
     header = ["Measure", *(MODES[mode] for mode in findings.modes), *["Published, 130 patients"] * extra]
     body: list[Row] = [[name, *cells, _NONE if paper is None else f"{paper:g}"] for name, cells, paper in rows]
-    return Table("What the blanket adds", caption, header, [row[: len(header)] for row in body])
+    return HtmlTable("What the blanket adds", caption, header, [row[: len(header)] for row in body])
 
 
-def cohort_description(study: Study) -> Table:
+def cohort_description(study: Study) -> HtmlTable:
     cohort = study.cohort
     groups = np.ones(len(cohort), dtype=bool), cohort.events, ~cohort.events
     rows: list[Row] = []
@@ -61,10 +61,10 @@ def cohort_description(study: Study) -> Table:
             rows.append([*lead, choice, *cells, "" if index or known.all() else str(np.sum(~known))])
     sizes = [f"{name} ({group.sum():,})" for name, group in zip(("All", "Event", "No event"), groups, strict=True)]
     caption = "Median and quartiles, or count and share, of the patients in whom each is known."
-    return Table("Table 1. The variables", caption, ["Variable", "Tier", "Value", *sizes, "Unknown"], rows, 3)
+    return HtmlTable("Table 1. The variables", caption, ["Variable", "Tier", "Value", *sizes, "Unknown"], rows, 3)
 
 
-def levels(study: Study) -> Table:
+def levels(study: Study) -> HtmlTable:
     rows: list[Row] = []
     for node in (node for node in study.everyone.nodes if node.cuts):
         values = study.cohort.columns[node.variable]
@@ -73,10 +73,10 @@ def levels(study: Study) -> Table:
         title, shape = study.cohort.variables[node.variable].title, "Bimodal" if found.bimodal else "One peak"
         rows.append([title, shape, "; ".join(node.intervals), str(best), f"{found.aic[best]:.1f}", str(node.size)])
     caption = "A level with under 5% of the patients is joined to a neighbour."
-    return Table("Levels", caption, ["Variable", "Shape", "Levels", "Best count", "Its AIC", "Kept"], rows, 3)
+    return HtmlTable("Levels", caption, ["Variable", "Shape", "Levels", "Best count", "Its AIC", "Kept"], rows, 3)
 
 
-def edges(findings: Findings, mode: Mode) -> Table:
+def edges(findings: Findings, mode: Mode) -> HtmlTable:
     structure, variables = findings.modes[mode].structure, findings.study.cohort.variables
     rows: list[Row] = [
         [
@@ -92,10 +92,10 @@ def edges(findings: Findings, mode: Mode) -> Table:
     if findings.comparable:
         caption += " They start from the paper's, in either direction."
     title = f"Table 2. The edges: {MODES[mode].lower()}"
-    return Table(title, caption, ["Edge", "Grade", "Reason", "Bootstrap"], rows, 3)
+    return HtmlTable(title, caption, ["Edge", "Grade", "Reason", "Bootstrap"], rows, 3)
 
 
-def reclassification(findings: Findings, mode: Mode) -> Table:
+def reclassification(findings: Findings, mode: Mode) -> HtmlTable:
     rows: list[Row] = []
     for had_event in (True, False):
         for start, counts in enumerate(findings.modes[mode].gain.reclassification(had_event)):
@@ -105,10 +105,10 @@ def reclassification(findings: Findings, mode: Mode) -> Table:
                 moves += [Cell(str(down), tone="bad" if had_event else "good")]
                 rows.append(["Event" if had_event else "No event", GROUPS[start], *map(str, counts), *moves])
     caption = "From the null model's group to the new one. Green moves are in the right direction."
-    return Table("Reclassification", caption, ["Patients", "From", *GROUPS, "Up", "Down"], rows, 2)
+    return HtmlTable("Reclassification", caption, ["Patients", "From", *GROUPS, "Up", "Down"], rows, 2)
 
 
-def subgroups(findings: Findings) -> Table:
+def subgroups(findings: Findings) -> HtmlTable:
     variables = findings.study.cohort.variables
     rows: list[Row] = []
     for mode, evaluation in findings.modes.items():
@@ -121,10 +121,10 @@ def subgroups(findings: Findings) -> Table:
             rows.append([MODES[mode], group.value, blanket, str(group.patients), str(group.events)])
     caption = "A network is learned from each subgroup alone. These are exploratory: none is validated or released."
     header = ["Mode", variables[variables.subgroups or ""].title, "Blanket (bootstrap share)", "Patients", "Events"]
-    return Table("The blanket in each subgroup", caption, header, rows, 3)
+    return HtmlTable("The blanket in each subgroup", caption, header, rows, 3)
 
 
-def against_published(findings: Findings) -> Table:
+def against_published(findings: Findings) -> HtmlTable:
     def here(edge: Edge, mode: Mode) -> Cell:
         structure = findings.modes[mode].structure
         if not set(edge) <= set(structure.nodes):
@@ -137,7 +137,7 @@ def against_published(findings: Findings) -> Table:
         for each in published.EDGES
     ]
     caption = "With the share of this cohort's bootstrap networks that join the pair."
-    return Table(
+    return HtmlTable(
         "The published edges in this cohort",
         caption,
         ["Edge", "Grade", *map(MODES.__getitem__, findings.modes)],

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from models.arrays import Floats
-from models.card import installed_versions
+from models.files.card import installed_versions
 from models.pulsar import estimators
 from models.pulsar.candidates import BASELINE, PAPER_MODELS, TITLES
 from models.pulsar.cards import LIMITS

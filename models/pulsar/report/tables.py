@@ -9,7 +9,7 @@ from models.pulsar.cohort import Cohort
 from models.pulsar.columns import ACQUISITION, FOLLOW_UP_DAYS, VOLUMES
 from models.pulsar.findings import MEASURES, Findings
 from models.pulsar.report.labels import GROUPS, MODES
-from models.report.frame import Cell, Table, p_value, rounded
+from models.report.frame import Cell, HtmlTable, p_value, rounded
 from models.settings import Mode
 from models.statistics.gate import LEVEL
 
@@ -32,7 +32,7 @@ _COLUMN_NAMES = dict(
 _DIAMETER = "mr1__original_shape_Maximum3DDiameter"
 
 
-def side_by_side(findings: Findings) -> Table:
+def side_by_side(findings: Findings) -> HtmlTable:
     def standing(name: str) -> Cell:
         if name == findings.released:
             return Cell("Released", tone="good")
@@ -51,10 +51,10 @@ def side_by_side(findings: Findings) -> Table:
     header = ["Model", "", *(f"{mode.title()}, {folds}-fold" for mode in findings.modes for folds in (5, 3))]
     header += ["Paper mode higher by"] if findings.optimism else []
     caption = "AUC and its 95% interval. The 5-fold figure is the one quoted elsewhere."
-    return Table("5-fold against 3-fold, in each mode", caption, header, rows, text_columns=2)
+    return HtmlTable("5-fold against 3-fold, in each mode", caption, header, rows, text_columns=2)
 
 
-def cohort_description(cohort: Cohort) -> Table:
+def cohort_description(cohort: Cohort) -> HtmlTable:
     def spread(values: Floats) -> Cell:
         if np.isnan(values).all():
             return Cell.of(None)
@@ -72,10 +72,10 @@ def cohort_description(cohort: Cohort) -> Table:
         if column in cohort.columns:
             rows.append([label, *(spread(cohort.columns[column][group]) for group in groups)])
     caption = "Counts, or the median and range. A patient can count in both groups."
-    return Table("Table 1. Patients and lesions", caption, ["", "All", *GROUPS.values()], rows)
+    return HtmlTable("Table 1. Patients and lesions", caption, ["", "All", *GROUPS.values()], rows)
 
 
-def performance(findings: Findings, mode: Mode) -> Table:
+def performance(findings: Findings, mode: Mode) -> HtmlTable:
     def cell(name: str, measure: str) -> Cell:
         model = findings.modes[mode][name]
         plain = Cell.of(model.measures[measure])
@@ -93,10 +93,10 @@ def performance(findings: Findings, mode: Mode) -> Table:
     rows: list[list[str | Cell]] = [
         [TITLES[name], *(cell(name, measure) for measure in MEASURES)] for name in findings.modes[mode]
     ]
-    return Table(f"Table 2. Performance: {MODES[mode].lower()}", caption, ["Model", *_MEASURE_NAMES], rows)
+    return HtmlTable(f"Table 2. Performance: {MODES[mode].lower()}", caption, ["Model", *_MEASURE_NAMES], rows)
 
 
-def pairwise(findings: Findings, mode: Mode) -> Table:
+def pairwise(findings: Findings, mode: Mode) -> HtmlTable:
     pairs = findings.pairwise(mode)
     level = LEVEL / len(pairs)
     rows: list[list[str | Cell]] = [
@@ -114,10 +114,10 @@ def pairwise(findings: Findings, mode: Mode) -> Table:
         "validated": "A paired bootstrap of patients.",
     }[mode]
     caption = f"{test} A star marks p below {level:.4f}, Bonferroni's level for {len(pairs)} pairs."
-    return Table(f"Table 3. Pairwise p-values: {MODES[mode].lower()}", caption, ["Pair", *_MEASURE_NAMES], rows)
+    return HtmlTable(f"Table 3. Pairwise p-values: {MODES[mode].lower()}", caption, ["Pair", *_MEASURE_NAMES], rows)
 
 
-def confusion(findings: Findings, mode: Mode) -> Table:
+def confusion(findings: Findings, mode: Mode) -> HtmlTable:
     events = findings.study.cohort.events
     cells = ((True, True), (True, False), (False, True), (False, False))
     rows = [
@@ -126,10 +126,10 @@ def confusion(findings: Findings, mode: Mode) -> Table:
     ]
     header = ["Model", "True positive", "False negative", "False positive", "True negative"]
     caption = "One pass of 5-fold cross-validation. Positive means did not shrink."
-    return Table(f"Confusion matrices: {MODES[mode].lower()}", caption, header, rows)
+    return HtmlTable(f"Confusion matrices: {MODES[mode].lower()}", caption, header, rows)
 
 
-def probabilities(findings: Findings, mode: Mode) -> Table:
+def probabilities(findings: Findings, mode: Mode) -> HtmlTable:
     events = findings.study.cohort.events
     rows = []
     for name, model in findings.modes[mode].items():
@@ -148,10 +148,10 @@ def probabilities(findings: Findings, mode: Mode) -> Table:
         f"score of {events.var():.3f}; lower is better. Hosmer-Lemeshow ignores patients, so it is only a guide."
     )
     header = ["Model", *GROUPS.values(), "Mean predicted", "Brier", "Hosmer-Lemeshow p"]
-    return Table(f"Probabilities: {MODES[mode].lower()}", caption, header, rows)
+    return HtmlTable(f"Probabilities: {MODES[mode].lower()}", caption, header, rows)
 
 
-def features(findings: Findings, mode: Mode, name: str) -> Table:
+def features(findings: Findings, mode: Mode, name: str) -> HtmlTable:
     cohort, fit = findings.study.cohort, findings.modes[mode][name].fit
     events = cohort.events
     rows: list[list[str | Cell]] = []
@@ -178,7 +178,7 @@ def features(findings: Findings, mode: Mode, name: str) -> Table:
         else "LASSO kept no feature, so this model gives every lesion the same probability."
     )
     header = ["", "Feature", "SVM weight" if fit.svm_weights else "Log-odds weight", *GROUPS.values(), "Mann-Whitney p"]
-    return Table(f"Table 4. {TITLES[name]}: {MODES[mode].lower()}", caption, header, rows, text_columns=2)
+    return HtmlTable(f"Table 4. {TITLES[name]}: {MODES[mode].lower()}", caption, header, rows, text_columns=2)
 
 
 def _mean_and_sd(values: Floats) -> str:

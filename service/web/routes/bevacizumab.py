@@ -7,23 +7,23 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from models.bevacizumab.calculator import SCORE, inputs_of
-from models.bevacizumab.clinical import Predictor
+from models.bevacizumab.clinical import Covariate
 from models.bevacizumab.published import CAVEAT
 from service.actions import calculator as calculating
 from service.web.access import Caller, Viewer
 from service.web.bodies import Json
 from service.web.pages import page
-from service.web.sections import Section
+from service.web.patient.sections import PageSection
 from store import assessments
 from store.database import Record, Transaction
 from workers.assessments.bevacizumab import report
-from workers.assessments.bevacizumab.findings import Findings
+from workers.assessments.bevacizumab.findings import BevacizumabFindings
 
 router = APIRouter(tags=["Bevacizumab"])
 
 
 def _described(content: Json) -> Json:
-    findings = Findings.model_validate(content)
+    findings = BevacizumabFindings.model_validate(content)
     lesions = [
         stored
         | {
@@ -43,7 +43,7 @@ def _section(tx: Transaction, patient: Record) -> Any:
     return _described(row.content) if row else None
 
 
-SECTION = Section("bevacizumab", "Bevacizumab response", _section)
+SECTION = PageSection("bevacizumab", "Bevacizumab response", _section)
 
 
 @router.get("/api/bevacizumab")
@@ -92,7 +92,7 @@ def _site_calculator(caller: Caller, query: Mapping[str, str]) -> Json:
     if model is None:
         return {"model": None, "inputs": [], "answer": None}
     given = {name: query.get(name) for name in inputs_of(model)}
-    titles = {name: "Radiomics score" if name == SCORE else Predictor(name).title for name in given}
+    titles = {name: "Radiomics score" if name == SCORE else Covariate(name).title for name in given}
     inputs = [{"name": name, "label": titles[name], "choices": model.card.categories.get(name, ())} for name in given]
     answer = calculating.by_model(model, given) if any(given.values()) else None
     return {"model": model.id, "inputs": inputs, "answer": answer}

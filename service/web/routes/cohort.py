@@ -11,16 +11,16 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 
-from models import lesions as needs
 from models.pulsar.settings import THRESHOLD, did_not_shrink
+from models.tables import lesions as needs
 from service.actions import cohorts, outcomes
 from service.plurals import counted
-from service.web import heat
+from service.web import heat_map
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Body, Decided, Done, Json
+from service.web.cohort_counts import Awaited, Tally, in_cohort
 from service.web.pages import csv_download, download, page
 from service.web.tables import saved_table
-from service.web.tallies import Awaited, Tally, in_cohort
 from service.web.tasks import TaskName
 from store import patients
 from workers.assessments import ASSESSMENTS
@@ -67,7 +67,7 @@ def cohort(caller: Viewer, request: Request) -> Json:
         "counts": [{"what": what, "have": have, "need": need} for what, have, need in counts],
         "trainable": all(have >= need for _, have, need in counts),
         "exclusions": dict(exclusions.most_common()),
-        "heat_map": heat.columns([one for tally in tallies for one in tally.courses]),
+        "heat_map": heat_map.columns([one for tally in tallies for one in tally.courses]),
         "due_count": len(due),
         "due": [{"patient": t.patient, "patient_id": t.patient_id, **asdict(one)} for t, one in due[:DUE_SHOWN]],
     }
@@ -75,7 +75,7 @@ def cohort(caller: Viewer, request: Request) -> Json:
 
 @router.get("/cohort", include_in_schema=False)
 def cohort_page(caller: Viewer, request: Request) -> Response:
-    return page("cohort.html", caller, scale=heat.SCALE, **cohort(caller, request))
+    return page("cohort.html", caller, scale=heat_map.SCALE, **cohort(caller, request))
 
 
 @router.get("/api/cohort/export")

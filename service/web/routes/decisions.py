@@ -8,7 +8,7 @@ from service.web import forms
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Body, Decided, Json
 from service.web.pages import patient_page
-from service.web.picks import picks
+from service.web.patient.references import picks
 from store import patients
 from workers.assessments.decisions import KINDS
 

@@ -8,7 +8,8 @@ from fastapi import APIRouter, Response
 from service.web.access import Viewer
 from service.web.bodies import Json
 from service.web.pages import csv_download, patient_page
-from store import listings, patients, results
+from store import patients, results
+from store.console import listings
 
 router = APIRouter(tags=["Patients"])
 

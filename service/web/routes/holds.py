@@ -12,9 +12,9 @@ from service.plurals import counted
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Body, Decided, Json
 from service.web.forms import PICTURES
-from service.web.likeness import Meaning, meanings
 from service.web.pages import page
-from store import listings
+from service.web.patient.like_holds import Meaning, meanings
+from store.console import listings
 from store.database import Record
 from workers.analysis.cache import fingerprint
 
@@ -24,12 +24,12 @@ PAGE = 10
 _NAMED, _PICTURED = 20, 4
 
 
-class Filter(Body):
+class HoldFilter(Body):
     patient: int | None = None
     page: int = Field(1, ge=1, le=10**6)
 
 
-class Answer(Body):
+class HoldAnswer(Body):
     choice: int = Field(description="The number of one of the hold's choices.")
     why: str
     values: Json = Field({}, description="Values for the fields that the choice leaves null, or for its table.")
@@ -91,7 +91,7 @@ def _pictures(hold: Record) -> list[Json]:
 
 
 @router.get("/api/holds")
-def holds(caller: Viewer, only: Annotated[Filter, Query()]) -> Json:
+def holds(caller: Viewer, only: Annotated[HoldFilter, Query()]) -> Json:
     """Open holds with their choices, oldest first. `answered` ones go when the analysis has run again."""
     with caller.audited("view", "Viewed holds", only.patient) as tx:
         every = listings.holds(tx)
@@ -109,12 +109,12 @@ def holds(caller: Viewer, only: Annotated[Filter, Query()]) -> Json:
 
 
 @router.get("/holds", include_in_schema=False)
-def holds_page(caller: Viewer, only: Annotated[Filter, Query()]) -> Response:
+def holds_page(caller: Viewer, only: Annotated[HoldFilter, Query()]) -> Response:
     return page("holds.html", caller, only=only, **holds(caller, only))
 
 
 @router.post("/api/patients/{patient}/holds/{hold}")
-def resolve(caller: Physicist, patient: int, hold: str, body: Answer) -> Decided:
+def resolve(caller: Physicist, patient: int, hold: str, body: HoldAnswer) -> Decided:
     """Make one of a hold's choices and, with `alike`, the same one for every like hold: all of them, or none."""
     with caller.database.transaction() as tx:
         listings.lock_holds(tx)

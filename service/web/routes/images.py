@@ -9,8 +9,9 @@ from pydantic import Field
 from service.web.access import Caller, Viewer
 from service.web.bodies import Body
 from service.web.pages import patient_page
-from service.web.viewing import DRAWING, SCANS_AT_ONCE, Cut, NoPicture, Subject, Viewing, viewing_of
-from store import listings, patients
+from service.web.patient.pictures import DRAWING, SCANS_AT_ONCE, Cut, NoPicture, Subject, Viewing, viewing_of
+from store import patients
+from store.console import listings
 from workers.dicom.dataset import Unreadable
 from workers.pictures.picture import Picture
 from workers.pictures.views import Plane
@@ -18,7 +19,7 @@ from workers.pictures.views import Plane
 router = APIRouter(tags=["Patients"])
 
 
-class Slice(Body):
+class SliceQuery(Body):
     lesion: str = Field("", description="A label. With none, the slice goes through the middle of the latest scan.")
     plane: Plane = "axial"
     offset_mm: float = Field(0, ge=-300, le=300, description="Towards the patient's left, back or top.")
@@ -42,7 +43,7 @@ def _drawn(caller: Caller, patient: int, draw: Callable[[Viewing], Picture]) -> 
 
 
 @router.get("/api/patients/{patient}/slices/{time_point}")
-def one_slice(caller: Viewer, patient: int, time_point: str, asked: Annotated[Slice, Query()]) -> Response:
+def one_slice(caller: Viewer, patient: int, time_point: str, asked: Annotated[SliceQuery, Query()]) -> Response:
     """A PNG of a time point, by its `key`. The same parameters show the same anatomy at every time point."""
     cut = Cut(asked.lesion or None, asked.plane, asked.offset_mm, asked.whole_head)
     return _drawn(

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, HTTPException, Response, UploadFile
 
-from models.card import Card
+from models.files.card import Card
+from models.loading import parse_model
 from models.statistics.prospective import MIN_PATIENTS_PER_OUTCOME
-from models.tasks import parse_model
 from service.actions import registry
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Body, Done, Json

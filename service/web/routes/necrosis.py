@@ -15,15 +15,15 @@ from service.actions.deciding import decisions_of
 from service.actions.label_maps import add_label_map
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Decided, Json
-from service.web.cases import case_of
 from service.web.pages import page
-from service.web.sections import Section
+from service.web.patient.sections import PageSection
+from service.web.patient.state import case_of
 from store import assessments, patients
 from store.database import Record, Transaction
 from workers.assessments.entry_tables import first_rois
 from workers.assessments.necrosis import report
 from workers.assessments.necrosis.decisions import NecrosisOutcome
-from workers.assessments.necrosis.findings import Findings
+from workers.assessments.necrosis.findings import NecrosisFindings
 from workers.reports.statement import Group
 
 router = APIRouter(tags=["Necrosis"])
@@ -37,7 +37,7 @@ def _table(group: Group) -> Json:
     return {"title": group.title, "rows": rows}
 
 
-def _risk(findings: Findings) -> Json:
+def _risk(findings: NecrosisFindings) -> Json:
     risk = findings.risk
     groups = filter(None, (report.basis(risk), report.effects(risk))) if risk else ()
     return {
@@ -53,7 +53,7 @@ def _section(tx: Transaction, patient: Record) -> Any:
     row = assessments.latest(tx, patient.id, "necrosis")
     if row is None:
         return None
-    findings = Findings.from_json(row.content)
+    findings = NecrosisFindings.from_json(row.content)
     rois = first_rois(patient.result or {})
     outcome = decisions_of(tx, patient.id).latest(NecrosisOutcome)
     return {
@@ -69,7 +69,7 @@ def _section(tx: Transaction, patient: Record) -> Any:
     }
 
 
-SECTION = Section("necrosis", "Necrosis risk", _section)
+SECTION = PageSection("necrosis", "Necrosis risk", _section)
 
 
 @router.get("/api/patients/{patient}/necrosis/overlay", response_class=Response)
@@ -77,7 +77,7 @@ def overlay(caller: Viewer, patient: int) -> Response:
     """The anatomy on its scan, as a PNG."""
     with caller.audited("view", "Viewed the patient", patient) as tx:
         row = assessments.latest(tx, patient, "necrosis")
-    if not (png := row and Findings.from_json(row.content).factors.overlay_png):
+    if not (png := row and NecrosisFindings.from_json(row.content).factors.overlay_png):
         raise HTTPException(404, "There is no overlay, as this patient has no anatomy.")
     return Response(png, media_type="image/png")
 
@@ -137,7 +137,7 @@ def cohort(caller: Viewer, number: PageNumber = 1) -> Json:
         rows = assessments.every(tx, "necrosis", treated[(number - 1) * PAGE : number * PAGE])
     listed = []
     for row in sorted(rows, key=lambda row: -row.patient):
-        findings = Findings.from_json(row.content)
+        findings = NecrosisFindings.from_json(row.content)
         values, risk = findings.row, findings.risk
         listed.append(
             {

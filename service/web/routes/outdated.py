@@ -7,13 +7,13 @@ from service.plurals import counted
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Body, Decided, Json
 from service.web.pages import page
-from service.web.sections import REPORT_TITLES
-from store import upgrades
+from service.web.patient.sections import REPORT_TITLES
+from store.reports import upgrades
 
 router = APIRouter(tags=["Reports"])
 
 
-class Reissue(Body):
+class Reissuing(Body):
     why: str
 
 
@@ -30,7 +30,7 @@ def outdated_page(caller: Viewer) -> Response:
 
 
 @router.post("/api/outdated/reissue")
-def reissue(caller: Physicist, body: Reissue) -> Decided:
+def reissue(caller: Physicist, body: Reissuing) -> Decided:
     """Reissue all of them. A new revision is sent only if the report that it replaces was."""
     with caller.database.transaction() as tx:
         made = deciding.reissue_outdated(tx, caller, body.why)

@@ -4,13 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from service.web import sections
 from service.web.access import Viewer
 from service.web.bodies import Json
-from service.web.cases import case_of
 from service.web.pages import page
+from service.web.patient import sections
+from service.web.patient.state import case_of
 from service.web.routes import bevacizumab, necrosis
-from store import listings, patients
+from store import patients
+from store.console import listings
 
 router = APIRouter(tags=["Patients"])
 

@@ -8,10 +8,12 @@ from pydantic import Field
 from service.actions import deciding
 from service.web.access import Physicist, Viewer
 from service.web.bodies import Body, Done, Json
-from service.web.cases import described, scope_of
 from service.web.pages import page
-from service.web.routes.system import alerts
-from store import case_states, jobs, listings, upgrades
+from service.web.patient.state import described, scope_of
+from service.web.routes.administration.system import alerts
+from store import jobs
+from store.console import case_states, listings
+from store.reports import upgrades
 
 router = APIRouter(tags=["Queue"])
 
@@ -25,12 +27,12 @@ GROUPS: dict[str, tuple[case_states.CaseState, ...]] = {
 GROUPS["all"] = sum(GROUPS.values(), ())
 
 
-class Filter(Body):
+class QueueFilter(Body):
     show: Group | case_states.CaseState = "all"
     page: int = Field(1, ge=1, le=10**6)
 
 
-class Search(Filter):
+class Search(QueueFilter):
     text: str = Field("", max_length=200, description="Part of a patient's ID or name, or a pseudonym.")
 
 
@@ -58,13 +60,13 @@ def search(caller: Viewer, body: Search) -> Json:
 
 
 @router.get("/api/queue")
-def queue(caller: Viewer, only: Annotated[Filter, Query()]) -> Json:
+def queue(caller: Viewer, only: Annotated[QueueFilter, Query()]) -> Json:
     """Every case with its state, age and what it waits for, most pressing first, and the banner's alerts."""
     return search(caller, Search(**only.model_dump()))
 
 
 @router.get("/", include_in_schema=False)
-def queue_page(caller: Viewer, only: Annotated[Filter, Query()]) -> Response:
+def queue_page(caller: Viewer, only: Annotated[QueueFilter, Query()]) -> Response:
     return searched_page(caller, Search(**only.model_dump()))
 
 

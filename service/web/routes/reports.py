@@ -8,13 +8,14 @@ import pydicom
 import pypdfium2  # type: ignore[import-untyped]
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from service.web import sections
 from service.web.access import Caller, Physicist, Viewer
 from service.web.bodies import Body, Done, Json
 from service.web.pages import download, patient_page
-from service.web.viewing import DRAWING
-from store import outbox, patients
+from service.web.patient import sections
+from service.web.patient.pictures import DRAWING
+from store import patients
 from store.database import Record
+from store.reports import outbox
 
 router = APIRouter(tags=["Reports"])
 

@@ -8,13 +8,14 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import HTMLResponse
 from pydantic import Field, ValidationError
 
+from models.loading import read_model
 from models.settings import settings_of
-from models.tasks import read_model
 from service.actions import registry
 from service.web.access import Caller, Physicist, Viewer
 from service.web.bodies import Body, Done, Json
 from service.web.tasks import TaskName, summary_of
-from store import listings, trainings
+from store import trainings
+from store.console import listings
 
 router = APIRouter(tags=["Models"])
 

@@ -8,12 +8,12 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from service.actions.importing import store_all
-from service.health import LOW_DISK_BYTES
 from service.plurals import counted
+from service.runtime.health import LOW_DISK_BYTES
 from service.web.access import Caller, Physicist
 from service.web.bodies import Done
 from service.web.pages import page
-from service.web.spooling import Spool
+from service.web.uploads import Spool
 from workers.dicom.folders import find
 
 router = APIRouter(tags=["Upload"])

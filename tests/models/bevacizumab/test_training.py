@@ -14,14 +14,14 @@ from benchmarks.bevacizumab_cohorts import simulate, write
 from benchmarks.bevacizumab_validity import dong_aucs, findings_of, study_of
 from benchmarks.pulsar_dong import load
 from models.bevacizumab.calculator import calculate, inputs_of
+from models.bevacizumab.fitting.validation import cross_validate, outer_folds
 from models.bevacizumab.report.page import render_report
 from models.bevacizumab.score import Score
 from models.bevacizumab.settings import Settings
 from models.bevacizumab.trainer import summarise
-from models.bevacizumab.validation import cross_validate, outer_folds
-from models.model_file import ModelFile
-from models.prediction import predict
-from models.training import train
+from models.files.model_file import ModelFile
+from models.files.prediction import predict
+from models.training.trainer import train
 
 QUICK = Settings(repeats=1)
 

@@ -7,9 +7,9 @@ from sklearn.feature_selection import RFE
 from sklearn.linear_model import Lasso, LogisticRegression
 from sklearn.svm import SVC
 
-from models.linear.descent import lasso, logistic
-from models.linear.ranks import centred_ranks
-from models.linear.svm import _solve, balanced_svm
+from models.solvers.descent import lasso, logistic
+from models.solvers.ranks import centred_ranks
+from models.solvers.svm import _solve, balanced_svm
 
 
 @pytest.fixture(params=range(4))

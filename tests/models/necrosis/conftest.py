@@ -7,7 +7,7 @@ from models.necrosis.model_file import NetworkFile
 from models.necrosis.settings import Settings
 from models.necrosis.study import Study
 from models.necrosis.trainer import write_outputs
-from models.units import run_units
+from models.training.units import run_units
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 """A model file whose risks can be read off its counts."""
 
-from models.card import Card
-from models.necrosis.fractionation import Schedule
+from models.files.card import Card
+from models.necrosis.fractionation import Fractionation
 from models.necrosis.model_file import CountedNode, NetworkFile
 from models.necrosis.variables import NECROSIS
 from models.statistics.estimate import Estimate
@@ -30,6 +30,6 @@ def white_matter_model(synthetic=True):
             node("max_dose_in_white_matter", (3000, 1000)),
             node("necrosis", (2700, 300, 300, 700), "max_dose_in_white_matter"),
         ),
-        fractionations=(Schedule.stated("33x2"),),
+        fractionations=(Fractionation.stated("33x2"),),
         alpha_beta_gy=2,
     )

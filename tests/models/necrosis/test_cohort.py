@@ -5,7 +5,7 @@ import pytest
 from benchmarks.necrosis_cohorts import simulate
 from models.necrosis.cohort import read_cohort
 from models.necrosis.grades import graded, read_grades
-from models.necrosis.learning import Sample
+from models.necrosis.learning.procedure import Sample
 from models.necrosis.variables import NECROSIS, Variables
 
 

@@ -22,9 +22,9 @@ from benchmarks.necrosis_speed import stock_search
 from benchmarks.necrosis_validity import against_tiers, findings_of, learned, open_study
 from models.necrosis import published
 from models.necrosis.graph import markov_blanket
-from models.necrosis.levels import Mixture, choose_levels
+from models.necrosis.learning.levels import Mixture, choose_levels
+from models.necrosis.learning.search import CountedBIC, hill_climb
 from models.necrosis.network import edges_of
-from models.necrosis.search import CountedBIC, hill_climb
 from models.necrosis.study import Study
 
 
@@ -117,7 +117,7 @@ def test_a_held_out_risk_depends_on_nothing_of_the_other_test_patients_nor_on_it
 def test_the_hash_seed_changes_nothing(tmp_path):
     script = (
         "import sys; from pathlib import Path; from models.necrosis.study import Study, Settings\n"
-        "from models.units import run_units; from models.necrosis.cards import Findings, model_file\n"
+        "from models.training.units import run_units; from models.necrosis.cards import Findings, model_file\n"
         "study = Study.open(Path(sys.argv[1]), Settings(mode='paper', repeats=1, bootstraps=20))\n"
         "results = run_units(study); print(results, model_file(Findings.of(study, results), 'paper').to_bytes())"
     )

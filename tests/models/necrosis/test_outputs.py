@@ -14,7 +14,7 @@ from models.necrosis.cards import model_file
 from models.necrosis.findings import Findings
 from models.necrosis.model_file import NetworkFile
 from models.necrosis.risk import predict
-from service.cli.train_necrosis import necrosis
+from service.cli.models.train_necrosis import necrosis
 
 
 def train(*arguments):

@@ -14,7 +14,7 @@ from pgmpy.models import DiscreteBayesianNetwork
 from scipy.stats import beta
 
 from benchmarks.necrosis_cohorts import simulate
-from models.necrosis.fractionation import Schedule, is_covered, schedules_of
+from models.necrosis.fractionation import Fractionation, is_covered, schedules_of
 from models.necrosis.model_file import NetworkFile
 from models.necrosis.network import UNKNOWN, Network
 from models.necrosis.risk import Risk, predict
@@ -94,9 +94,9 @@ def test_a_model_of_unrecorded_fractionation_scores_nobody(model):
 
 def test_a_fractionation_needs_five_neighbours_not_a_range():
     seen = schedules_of(np.repeat([30.0, 1.0, 3.0], [50, 50, 4]), np.repeat([2.0, 20.0, 9.0], [50, 50, 4]))
-    covered = {text: is_covered(Schedule.stated(text), seen) for text in ("33x1.8", "1x18", "5x6", "3x9")}
+    covered = {text: is_covered(Fractionation.stated(text), seen) for text in ("33x1.8", "1x18", "5x6", "3x9")}
     assert covered == {"33x1.8": True, "1x18": True, "5x6": False, "3x9": False}
-    assert is_covered(Schedule.stated("3x9"), [Schedule.stated("3 x 8 Gy")])
+    assert is_covered(Fractionation.stated("3x9"), [Fractionation.stated("3 x 8 Gy")])
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from models.pulsar import signature
 from models.pulsar.settings import Settings
 from models.pulsar.study import Study
 from models.pulsar.trainer import write_outputs
-from models.units import run_units
+from models.training.units import run_units
 
 
 @pytest.fixture(scope="session")

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from benchmarks.pulsar_cohorts import simulate
-from models.lesions import TooFew
 from models.pulsar.cohort import read_cohort
 from models.pulsar.settings import Settings
 from models.pulsar.study import Study
+from models.tables.lesions import TooFew
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from benchmarks.pulsar_cohorts import Simulated, simulate
-from models.model_file import ModelFile
+from models.files.model_file import ModelFile
 from models.pulsar.settings import Settings
 from models.pulsar.study import Study
 from models.pulsar.trainer import write_outputs
-from models.training import train
+from models.training.trainer import train
 
 SEVEN = ["mr1", "mr2", "delta_mr", "dose1", "dose2", "delta_dose", "efs"]
 

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from scipy.stats import percentileofscore, zscore
 
-from models.lesions import TooFew
-from models.model_file import ModelFile
-from models.prediction import Prediction, predict
+from models.files.model_file import ModelFile
+from models.files.prediction import Prediction, predict
 from models.pulsar import signature
+from models.tables.lesions import TooFew
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +110,7 @@ def test_a_malformed_file_is_refused_in_one_line(trained, tmp_path, name, old, n
 
 
 def test_scoring_imports_nothing_heavy():
-    code = "import sys, models.prediction, models.pulsar.signature; print(*sys.modules)"
+    code = "import sys, models.files.prediction, models.pulsar.signature; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"sklearn", "pandas", "matplotlib", "umap", "scipy", "numba"} & set(imported)
 

@@ -7,11 +7,11 @@ import pytest
 
 from benchmarks.pulsar_cohorts import simulate
 from benchmarks.pulsar_validity import efs_auc, open_study, score_fresh, study_findings
-from models.model_file import ModelFile
+from models.files.model_file import ModelFile
 from models.pulsar.settings import Settings
 from models.pulsar.validated_mode import cross_validate, outer_folds
 from models.statistics.resampling import exchange_patients
-from models.units import null_aucs
+from models.training.units import null_aucs
 
 
 def altered(cohort, rows, names):

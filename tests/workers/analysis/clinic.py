@@ -8,13 +8,13 @@ from functools import cache
 import numpy as np
 
 from service.phantom import anatomy, encoding
-from service.phantom.anatomy import Lesion, head_motion, scan_grid
-from service.phantom.patient import FIRST_DAY, Visit
+from service.phantom.anatomy import PhantomLesion, head_motion, scan_grid
+from service.phantom.patient import FIRST_DAY, PhantomVisit
 from workers.imaging.rigid import inverse, move
 
 
 def ball(name, centre_mm, radius_mm):
-    return Lesion(name, centre_mm, (radius_mm, radius_mm, radius_mm))
+    return PhantomLesion(name, centre_mm, (radius_mm, radius_mm, radius_mm))
 
 
 def named(lesion, name):
@@ -44,7 +44,9 @@ def visit(number, head=0):
     """The scan of a day, which shows A and B."""
     n = list(SIZES).index(number)
     pose = head_motion((2 * n, -n, 3 * n), (2.1 * n, -1.3 * n, 0.7 * n))
-    return Visit("P", number, at(number, A, B), head=head, pose=pose, spacing_mm=(2, 2, 2), field_mm=(140, 140, 72))
+    return PhantomVisit(
+        "P", number, at(number, A, B), head=head, pose=pose, spacing_mm=(2, 2, 2), field_mm=(140, 140, 72)
+    )
 
 
 def drawn(number, lesions=None, label="Targets", on_day=None):
@@ -117,6 +119,6 @@ def means_gy(analysis, time_point=0):
     return [dose and dose.mean_gy for dose in doses]
 
 
-def drafted(analysis):
+def revisions_due(analysis):
     """The day and the revision of each draft."""
-    return [((draft.time_points[-1].date - FIRST_DAY).days, draft.revision) for draft in analysis.drafts]
+    return [((report.time_points[-1].date - FIRST_DAY).days, report.revision) for report in analysis.reports]

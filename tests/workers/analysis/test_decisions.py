@@ -14,11 +14,11 @@ from tests.workers.analysis.clinic import (
     column,
     contoured,
     day,
-    drafted,
     drawn,
     mean_gy,
     means_gy,
     named,
+    revisions_due,
     treated,
     visit,
     widened,
@@ -38,7 +38,7 @@ def names(analysis):
 @pytest.fixture
 def reported(patient):
     person = patient(treated(0, 3), treated(30, 2), contoured(100))
-    assert drafted(person.analyse()) == [(0, 1), (30, 1), (100, 1)]
+    assert revisions_due(person.analyse()) == [(0, 1), (30, 1), (100, 1)]
     return person
 
 
@@ -64,8 +64,8 @@ def test_a_decision_supersedes_exactly_the_reports_that_it_bears_on(reported, ki
     before = reported.analyse().result
     analysis = reported.decide(kind, **fields).analyse()
     assert (codes(analysis), column(analysis, field)) == ([], expected)
-    assert drafted(analysis) == [(number, 2) for number in days]
-    assert reported.analyse().drafts == []
+    assert revisions_due(analysis) == [(number, 2) for number in days]
+    assert reported.analyse().reports == []
     assert reported.decide("withdraw", decision=1).analyse().result == before
 
 
@@ -74,12 +74,12 @@ def test_matches_can_be_swapped(reported):
         reported.decide("match", roi=ref(drawn(100), new), same_as=ref(drawn(0), old))
     analysis = reported.analyse()
     assert column(analysis, "roi_name") == ["GTV1", "GTV1", "GTV2"]
-    assert "Decision 1 by tester: match" in " ".join(analysis.drafts[0].remarks)
+    assert "Decision 1 by tester: match" in " ".join(analysis.reports[0].remarks)
 
 
 def test_a_dose_can_be_declared_one_fractions(reported):
     analysis = reported.decide("dose", dose=SECOND_DOSE, use="per_fraction").analyse()
-    assert (means_gy(analysis, 1)[0], drafted(analysis)) == (approx(mean_gy(24), rel=0.03), [(30, 2), (100, 2)])
+    assert (means_gy(analysis, 1)[0], revisions_due(analysis)) == (approx(mean_gy(24), rel=0.03), [(30, 2), (100, 2)])
 
 
 def test_another_series_can_be_chosen(reported):
@@ -87,9 +87,9 @@ def test_another_series_can_be_chosen(reported):
     for n, image in enumerate(visit(100).images):
         uids = {"SeriesInstanceUID": study.uid("t2"), "SOPInstanceUID": study.uid("t2", n)}
         reported.add([changed(image, SeriesDescription="T2", **uids)])
-    assert reported.analyse().drafts == []
+    assert reported.analyse().reports == []
     analysis = reported.decide("series", structure_set=drawn(100).SOPInstanceUID, series=study.uid("t2")).analyse()
-    assert (analysis.result.time_points[2].series_uid, drafted(analysis)) == (study.uid("t2"), [(100, 2)])
+    assert (analysis.result.time_points[2].series_uid, revisions_due(analysis)) == (study.uid("t2"), [(100, 2)])
 
 
 @pytest.mark.parametrize(
@@ -99,21 +99,25 @@ def test_a_study_under_another_name_joins_by_a_decision(reported, kind, fields, 
     reported.add(changed(one, PatientName="Other^Name") for one in contoured(130))
     assert codes(reported.analyse()) == ["identity_conflict"]
     analysis = reported.decide(kind, study=visit(130).study.uid("study"), **fields).analyse()
-    assert (codes(analysis), drafted(analysis), analysis.drafts[0].study["PatientName"]) == ([], [(130, 1)], name)
+    assert (codes(analysis), revisions_due(analysis), analysis.reports[0].study["PatientName"]) == (
+        [],
+        [(130, 1)],
+        name,
+    )
 
 
 def test_ignoring_a_study_withdraws_its_report_once(reported):
-    (draft,) = reported.decide("ignore", uid=visit(100).study.uid("study")).analyse().drafts
-    assert (draft.time_points, draft.revision) == ((), 2)
-    assert reported.analyse().drafts == []
-    assert drafted(reported.decide("withdraw", decision=1).analyse()) == [(100, 3)]
+    (report,) = reported.decide("ignore", uid=visit(100).study.uid("study")).analyse().reports
+    assert (report.time_points, report.revision) == ((), 2)
+    assert reported.analyse().reports == []
+    assert revisions_due(reported.decide("withdraw", decision=1).analyse()) == [(100, 3)]
 
 
 def test_a_repeat_new_settings_and_a_later_visit_leave_earlier_reports_alone(reported):
-    assert reported.add(treated(30, 2)).analyse().drafts == []
+    assert reported.add(treated(30, 2)).analyse().reports == []
     reported.rules = {"names": {"not_lesion": ["GTV2"]}, "dose": {"alpha_beta_gy": 3}}
-    assert reported.analyse().drafts == []
-    assert drafted(reported.add(contoured(130)).analyse()) == [(130, 1)]
+    assert reported.analyse().reports == []
+    assert revisions_due(reported.add(contoured(130)).analyse()) == [(130, 1)]
 
 
 def test_a_reissue_takes_todays_settings(reported):
@@ -151,7 +155,7 @@ def test_a_late_baseline_keeps_labels_and_tracking_uids(patient):
     analysis = person.add(treated(0, 3, [C, A, B])).analyse()
     assert names(analysis)[:2] == before
     assert [column(analysis, "roi_name", n)[0] for n in range(3)] == ["GTV2", "GTV1", "GTV3"]
-    assert (column(analysis, "role"), drafted(analysis)) == (["pre", "intra"], [(0, 1), (30, 2)])
+    assert (column(analysis, "role"), revisions_due(analysis)) == (["pre", "intra"], [(0, 1), (30, 2)])
 
 
 def test_a_label_is_never_reused(patient):

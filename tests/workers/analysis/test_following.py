@@ -59,7 +59,9 @@ def test_pieces_keep_their_rois_prescription_and_margin(patient):
     structures = drawn(30, [lesions, [widened(one, "PTV_ALL") for one in lesions]])
     analysis = patient(contoured(0), visit(30).images, [structures], treated(30, 2)[-2:]).analyse()
     assert (codes(analysis), [dose.prescription_gy for dose in last(analysis, "dose")]) == ([], [12, 12])
-    assert [[one.roi.name for one in outline.within] for outline in analysis.stages[1].outlines] == [["PTV_ALL"]] * 2
+    assert [[one.roi.name for one in outline.within] for outline in analysis.tracked_visits[1].outlines] == [
+        ["PTV_ALL"]
+    ] * 2
 
 
 def test_a_distant_piece_is_a_new_lesion_and_a_fragment_or_a_speck_is_not(patient):
@@ -182,8 +184,8 @@ def test_random_pairs_of_real_heads_are_matched_rightly(patient, data, seed):
 def test_a_real_outline_cut_into_the_next_scans_slices_is_a_copy(patient, data, source, target):
     objects = [dcmread(path) for path in sorted((data / "proteas-course").rglob("*.dcm"))]
     objects = [one for one in objects if one.Modality in ("MR", "RTSTRUCT")]
-    stages = patient(objects).analyse().stages
-    old, new = stages[source], stages[target]
+    tracked_visits = patient(objects).analyse().tracked_visits
+    old, new = tracked_visits[source], tracked_visits[target]
     structures = next(one for one in objects if one.SOPInstanceUID == new.visit.drawings[0].structures.uid)
     rings = resliced(old.outlines[0].shape.moved(inverse(new.to_first) @ old.to_first), new.visit.scan.grid)
     structures.ROIContourSequence[0].ContourSequence = [encoding.contour(ring) for ring in rings]

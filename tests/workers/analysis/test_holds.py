@@ -16,12 +16,12 @@ from tests.workers.analysis.clinic import (
     column,
     contoured,
     dosed,
-    drafted,
     drawn,
     mean_gy,
     means_gy,
     named,
     planned,
+    revisions_due,
     treated,
     visit,
     widened,
@@ -120,7 +120,7 @@ def test_a_dose_in_doubt_is_absent_until_the_choice_gives_it(patient, case, numb
     assert (means_gy(held), column(held, "cumulative")) == ([None, None], [None])
     assert column(held, "volume_mm3") == approx([A.volume_mm3], rel=0.02)
     analysis = resolved(person, held.result.holds[0].choices[number])
-    assert (means_gy(analysis)[0], drafted(analysis)) == (approx(mean_gy(surface_gy), rel=0.03), [(0, 2)])
+    assert (means_gy(analysis)[0], revisions_due(analysis)) == (approx(mean_gy(surface_gy), rel=0.03), [(0, 2)])
     assert column(analysis, "cumulative")[0].mean_gy == approx(mean_gy(sum_gy), rel=0.03)
 
 

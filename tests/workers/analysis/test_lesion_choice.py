@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from store.rules import Names
+from store.settings.rules import Names
 from tests.workers.analysis.clinic import A, B, C, at, ball, column, contoured, dosed, drawn, named, planned, widened
 from tests.workers.patients import codes
-from workers.analysis.lesions.roi_names import Claim, classify
+from workers.analysis.roi_names import Claim, classify
 from workers.dicom.structures import Roi
 
 # A type follows a name after "@".

@@ -9,15 +9,30 @@ import SimpleITK as sitk
 from pytest import approx
 
 from service.phantom import encoding
-from service.phantom.anatomy import Lesion, head_motion
+from service.phantom.anatomy import PhantomLesion, head_motion
 from service.phantom.flair import CORONAL, SAGITTAL, FlairVisit, flair_series, segmentation
 from tests.workers.analysis import clinic
-from tests.workers.analysis.clinic import A, B, ball, changed, column, contoured, day, drafted, named, treated, visit
+from tests.workers.analysis.clinic import (
+    A,
+    B,
+    ball,
+    changed,
+    column,
+    contoured,
+    day,
+    named,
+    revisions_due,
+    treated,
+    visit,
+)
 from tests.workers.patients import codes, ref
-from workers.analysis.radiomics import feature_sets
+from workers.analysis.measurements.radiomics import feature_sets
 from workers.imaging.volume import Volume
 
-LEFT, RIGHT = Lesion("Necrosis L", (32, -6, -8), (11, 13, 10)), Lesion("Necrosis R", (-33, 0, -6), (9, 10, 12))
+LEFT, RIGHT = (
+    PhantomLesion("Necrosis L", (32, -6, -8), (11, 13, 10)),
+    PhantomLesion("Necrosis R", (-33, 0, -6), (9, 10, 12)),
+)
 PLANES = {"axial": np.eye(3), "coronal": CORONAL, "sagittal": SAGITTAL}
 
 
@@ -91,7 +106,7 @@ def test_a_necrosis_and_its_oedema_are_one_lesion_even_from_two_objects(patient,
     analysis = patient(scan.images, objects).analyse()
     assert (codes(analysis), kinds(analysis)) == ([], ["necrosis"])
     assert first(analysis, "volume_mm3") == approx([voxels_mm3(scan, core | oedema)])
-    assert {one.SOPInstanceUID for one in objects} <= {one.uid for one in analysis.drafts[0].evidence}
+    assert {one.SOPInstanceUID for one in objects} <= {one.uid for one in analysis.reports[0].evidence}
 
 
 @pytest.mark.parametrize("later", [("Necrosis L", "Necrosis R"), ("Edema 1", "Edema 2"), ("Segment_1", "Segment_2")])
@@ -135,9 +150,9 @@ def test_a_flair_changes_nothing_for_the_metastases(patient):
     after = person.analyse()
     assert (codes(after), kinds(after)) == (["missing_slices"], ["metastasis", "metastasis", "necrosis"])
     assert after.result.lesions[:2] == before.result.lesions
-    assert drafted(after) == [(15, 1)]
-    assert [lesion.kind for lesion in after.drafts[0].lesions] == ["necrosis"]
-    assert len(person.add(contoured(100)).analyse().drafts[0].time_points) == 3
+    assert revisions_due(after) == [(15, 1)]
+    assert [lesion.kind for lesion in after.reports[0].lesions] == ["necrosis"]
+    assert len(person.add(contoured(100)).analyse().reports[0].time_points) == 3
 
 
 def test_one_exam_measures_its_targets_on_the_t1_and_its_necrosis_on_the_flair(patient):
@@ -191,7 +206,7 @@ def test_real_oedema_has_its_published_volumes_and_shrinks_by_more_than_a_quarte
             Volume.from_sitk(sitk.ReadImage(data / "proteas-nifti" / folder / f"{name}.nii.gz"))
             for name in ("fla", "tumor_mask")
         )
-        study = encoding.Study("P", day(number))
+        study = encoding.PhantomStudy("P", day(number))
         images = flair_series(study, Volume(image.array * (4000 / image.array.max()), image.grid))
         objects += [*images, segmentation(study, images, image.grid, {"Oedema": labels.array == 3})]
     analysis = patient(objects).analyse()
@@ -204,5 +219,5 @@ def test_a_late_flair_that_takes_the_oedema_supersedes_the_report_that_had_it(pa
     first = clinic.visit(0)
     late = patient(first.images, [clinic.drawn(0, [*first.lesions, clinic.widened(first.lesions[0], "Edema", 6)])])
     late.analyse()
-    drafts = late.add(replace(flair(200), day=0, pose=first.pose).images).analyse().drafts
-    assert [(draft.time_points[-1].regions, draft.revision) for draft in drafts] == [(False, 2), (True, 1)]
+    reports = late.add(replace(flair(200), day=0, pose=first.pose).images).analyse().reports
+    assert [(report.time_points[-1].regions, report.revision) for report in reports] == [(False, 2), (True, 1)]

@@ -12,7 +12,7 @@ from pytest import approx
 
 from benchmarks.planted_lesions import FIELD_MM, PlantedVisit, head
 from service.phantom import anatomy, encoding
-from service.phantom.anatomy import Lesion, head_motion, scan_grid
+from service.phantom.anatomy import PhantomLesion, head_motion, scan_grid
 from tests.workers.analysis.clinic import (
     A,
     B,
@@ -72,7 +72,7 @@ def test_raystations_hollow_shells_are_no_lesions(patient, data):
     analysis = patient(with_phantom_mr(data / "raystation-5mets", (-2, 80, -6))).analyse()
     expected = {"GTV_1": 69.7, "GTV_2": 40.6, "GTV_3": 89.6, "GTV_4": 2217.2, "GTV_5": 261.1}
     assert (codes(analysis), on_page_one(analysis), volumes_mm3(analysis)) == ([], [], approx(expected, abs=0.1))
-    assert {"PTV_1", "PTV_ALL"} <= {one.roi.name for one in analysis.stages[0].outlines[0].within}
+    assert {"PTV_1", "PTV_ALL"} <= {one.roi.name for one in analysis.tracked_visits[0].outlines[0].within}
 
 
 def test_gammaplans_two_targets_named_for_their_place_are_asked_about(patient, data):
@@ -164,7 +164,7 @@ def test_organs_in_any_language_cause_no_hold_unless_they_are_compact_and_in_the
     scan = PlantedVisit("P", 0, [lesion], field_mm=FIELD_MM, source=head(data, 3).scans[0], spacing_mm=(1.5, 1.5, 2))
     organs = [
         ball("Olho", (-31, -86, -15), 10),
-        Lesion("Trato", (-15, 10, 20), (3, 3, 20)),
+        PhantomLesion("Trato", (-15, 10, 20), (3, 3, 20)),
         ball("Hippocampus_R", (-25, -5, -18), 6),
         ball("Brainstem", (0, 5, -30), 11),
     ]

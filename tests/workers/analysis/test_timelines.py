@@ -14,11 +14,11 @@ from tests.workers.analysis.clinic import (
     contoured,
     day,
     dosed,
-    drafted,
     drawn,
     mean_gy,
     means_gy,
     planned,
+    revisions_due,
     treated,
     visit,
     widened,
@@ -114,7 +114,7 @@ def test_a_vanished_lesion_is_due_until_it_is_declared_gone(patient):
     assert outcome(analysis).scans_to_check == (visit(100).images[0].SeriesInstanceUID,)
     analysis = person.decide("outcome", roi=ref(drawn(0)), date=day(100), volume_mm3=0).analyse()
     assert (outcome(analysis).state, outcome(analysis).volume_mm3, outcome(analysis).excluded) == ("gone", 0, None)
-    assert analysis.drafts == []
+    assert analysis.reports == []
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_only_an_event_before_the_outcome_scan_excludes(patient, event):
     person = patient(course()).decide("event", event=event, date=day(110))
     assert outcome(person.analyse()).excluded is None
     analysis = person.decide("event", event=event, date=day(70)).analyse()
-    assert (outcome(analysis).excluded, analysis.drafts) == (f"{event.replace('_', ' ')} before the outcome scan", [])
+    assert (outcome(analysis).excluded, analysis.reports) == (f"{event.replace('_', ' ')} before the outcome scan", [])
 
 
 def test_a_lesion_with_no_contour_at_adaptation_is_excluded(patient):
@@ -169,7 +169,7 @@ def test_a_resection_counts_from_its_date_whichever_roi_it_names(patient):
     person = patient(course())
     person.analyse()
     analysis = person.decide("event", event="resection", date=day(20), roi=ref(drawn(100))).analyse()
-    assert (column(analysis, "cavity"), drafted(analysis)) == ([False, True, True], [(30, 2), (100, 2)])
+    assert (column(analysis, "cavity"), revisions_due(analysis)) == ([False, True, True], [(30, 2), (100, 2)])
 
 
 @pytest.mark.parametrize("with_doses", [True, False])
@@ -181,14 +181,14 @@ def test_salvage_a_year_later_is_a_new_episode_and_changes_no_outcome(patient, w
     assert column(analysis, "volume_ratio")[4] == approx(0.85 / 1.3, rel=0.02)
     assert outcome(analysis) == before
     assert (column(analysis, "state", 2), column(analysis, "role", 2)) == (["new", "matched"], ["pre", "intra"])
-    assert drafted(analysis) == [(465, 1), (495, 1)]
+    assert revisions_due(analysis) == [(465, 1), (495, 1)]
 
 
 def test_a_routine_mr_is_images_only(patient):
     person = patient(treated(0, 3), treated(30, 2))
     person.analyse()
     analysis = person.add(visit(100).images, live=True).analyse()
-    assert (codes(analysis), analysis.drafts, analysis.waits, len(analysis.result.time_points)) == ([], [], [], 2)
+    assert (codes(analysis), analysis.reports, analysis.waits, len(analysis.result.time_points)) == ([], [], [], 2)
     assert outcome(analysis).scans_to_check == (visit(100).images[0].SeriesInstanceUID,)
 
 

@@ -30,7 +30,7 @@ from tests.workers.analysis.clinic import (
 )
 from tests.workers.patients import codes
 from workers.analysis.lesions.matching import match
-from workers.analysis.radiomics import feature_sets
+from workers.analysis.measurements.radiomics import feature_sets
 from workers.assessments.pulsar.assessing import unusable
 from workers.features.profiles import PROFILES
 from workers.imaging.shape import Solid

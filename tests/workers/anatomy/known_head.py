@@ -7,16 +7,16 @@ import nibabel
 import numpy as np
 
 from service.phantom import encoding
-from service.phantom.anatomy import Lesion, scan_grid
-from service.phantom.patient import Visit
+from service.phantom.anatomy import PhantomLesion, scan_grid
+from service.phantom.patient import PhantomVisit
 from tests.workers.patients import Patient
 from workers.anatomy.measuring import measure_factors
 from workers.imaging.rigid import inverse, move
 from workers.imaging.volume import Volume
 
-BRAIN = Lesion("Brain", (0, 0, 0), (62, 78, 56))
-WHITE = Lesion("White matter", (0, 0, 0), (50, 66, 44))
-VENTRICLES = Lesion("left", (12, 0, 0), (7, 26, 10)), Lesion("right", (-12, 0, 0), (7, 26, 10))
+BRAIN = PhantomLesion("Brain", (0, 0, 0), (62, 78, 56))
+WHITE = PhantomLesion("White matter", (0, 0, 0), (50, 66, 44))
+VENTRICLES = PhantomLesion("left", (12, 0, 0), (7, 26, 10)), PhantomLesion("right", (-12, 0, 0), (7, 26, 10))
 VENTRICLES_CC = sum(one.volume_mm3 for one in VENTRICLES) / 1000
 
 _WRITTEN = {}
@@ -49,7 +49,7 @@ def write_label_map(path, pose, parcellated=True, change=lambda labels: labels):
 
 
 @dataclass(frozen=True, eq=False)
-class KnownVisit(Visit):
+class KnownVisit(PhantomVisit):
     """Its MR shows the labels' anatomy."""
 
     @cached_property
@@ -91,4 +91,6 @@ def measured(folder, datasets, label_maps=None, **options):
     patient = datasets if isinstance(datasets, Patient) else patient_with(folder, datasets)
     analysis = patient.analyse()
     options.setdefault("use_atlas", isinstance(datasets, Patient))
-    return measure_factors(analysis.stages, analysis.result, analysis.scans, patient.cache, label_maps, **options)
+    return measure_factors(
+        analysis.tracked_visits, analysis.result, analysis.scans, patient.cache, label_maps, **options
+    )

@@ -9,8 +9,8 @@ from service.phantom import anatomy
 from tests.workers.anatomy.known_head import measured
 from tests.workers.patients import Patient
 from workers.analysis.cache import Cache
-from workers.anatomy import estimate as estimating
-from workers.anatomy.estimate import estimate
+from workers.anatomy.atlas import estimate as estimating
+from workers.anatomy.atlas.estimate import estimate
 from workers.anatomy.lattices import resampled
 from workers.imaging.rigid import IDENTITY
 from workers.imaging.volume import Volume

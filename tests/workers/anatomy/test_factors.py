@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from service.phantom import anatomy, encoding
-from service.phantom.anatomy import Lesion, head_motion
-from service.phantom.patient import Visit
+from service.phantom.anatomy import PhantomLesion, head_motion
+from service.phantom.patient import PhantomVisit
 from tests.workers.anatomy.known_head import (
     BRAIN,
     VENTRICLES,
@@ -25,7 +25,7 @@ from workers.imaging.rigid import IDENTITY, inverse
 from workers.imaging.stacking import stack
 
 POSE = head_motion((6, -4, 9), (5, -12, 20))
-FRONTAL = Lesion("GTV1", (12, -46, 0), (5, 5, 5))
+FRONTAL = PhantomLesion("GTV1", (12, -46, 0), (5, 5, 5))
 VISIT = KnownVisit("KNOWN", 0, [FRONTAL], pose=POSE, spacing_mm=(2, 2, 2))
 SERIES = VISIT.images[0].SeriesInstanceUID
 BRAIN_MM3 = BRAIN.volume_mm3
@@ -87,7 +87,7 @@ def test_every_variable_of_a_radiosurgery_patient_follows_from_geometry(single):
 
 
 def test_each_lesion_has_its_own_anatomy(tmp_path, label_map):
-    cortical = Lesion("GTV2", (-54, 0, -10), (4, 4, 4))
+    cortical = PhantomLesion("GTV2", (-54, 0, -10), (4, 4, 4))
     doses = bell(FRONTAL.centre_mm, 20, 6), bell(cortical.centre_mm, 26, 6)
     objects = treated(VISIT, [FRONTAL, cortical], lambda points: sum(one(points) for one in doses), 1, {1: 15, 2: 20})
     factors = measured(tmp_path, objects, label_map)
@@ -109,7 +109,7 @@ def test_a_fractionated_plan_on_ct_with_a_ctv_below_the_skull(tmp_path, label_ma
         anatomy.scan_grid((3, 3, 2), ct_pose[:3, 3], np.eye(3), (176, 208, 220)),
     )
     ct = encoding.image_series(study, image_of(grid, ct_pose, ct=True), "CT", ct=True)
-    high, low = Lesion("CTV70", (0, 0, -84), (10, 10, 10)), Lesion("CTV56", (0, 0, -84), (20, 16, 14))
+    high, low = PhantomLesion("CTV70", (0, 0, -84), (10, 10, 10)), PhantomLesion("CTV56", (0, 0, -84), (20, 16, 14))
     structures = encoding.structure_set(study, ct, [(one.name, one.contours(grid, ct_pose)) for one in (high, low)])
     plan = encoding.plan(study, structures, 35, {1: 70})
     dose = dose_of(study, plan, ct_pose, bell(high.centre_mm, 74, 25), field_mm=(142, 174, 222))
@@ -131,7 +131,7 @@ def test_a_fractionated_plan_on_ct_with_a_ctv_below_the_skull(tmp_path, label_ma
 
 def test_courses_add_up_in_eqd2_with_the_fractions_that_were_delivered(tmp_path):
     lesion = replace(FRONTAL, radii_mm=(8, 8, 8))
-    first = Visit("STAGED", 0, [lesion], pose=POSE, spacing_mm=(2, 2, 2.5))
+    first = PhantomVisit("STAGED", 0, [lesion], pose=POSE, spacing_mm=(2, 2, 2.5))
     second = replace(first, day=30, lesions=[lesion.scaled(0.7)], pose=head_motion((-3, 2, 0), (0, 6, 0)))
     objects = [
         *treated(first, [lesion, BRAIN], bell(lesion.centre_mm, 40, 12), 5, {1: 30}),
@@ -156,7 +156,7 @@ def test_contours_outrank_a_label_map_part_by_part(tmp_path, label_map):
 
 def test_lobes_and_midline_come_from_contours_too(tmp_path):
     def pair(name, x, y, z, radii):
-        return [Lesion(f"{name}_{side}", (sign * x, y, z), radii) for side, sign in (("L", 1), ("R", -1))]
+        return [PhantomLesion(f"{name}_{side}", (sign * x, y, z), radii) for side, sign in (("L", 1), ("R", -1))]
 
     organs = [
         BRAIN,
@@ -187,7 +187,7 @@ def test_a_box_round_the_target_gives_the_maximum_but_no_mean(tmp_path, label_ma
     assert "outside a grid is unknown" in factors.values["mean_brain_eqd2_gy"].absent
 
 
-@pytest.mark.parametrize("sigma_mm, others", [(30, []), (6, [Lesion("GTV2", (-30, 30, 10), (4, 4, 4))])])
+@pytest.mark.parametrize("sigma_mm, others", [(30, []), (6, [PhantomLesion("GTV2", (-30, 30, 10), (4, 4, 4))])])
 def test_the_hot_spot_is_unknown_when_high_dose_may_lie_beyond_the_grid(tmp_path, label_map, sigma_mm, others):
     lesions, box = [FRONTAL, *others], {"field_mm": (30, 30, 30), "centre_mm": FRONTAL.centre_mm}
     prescriptions_gy = dict.fromkeys(range(1, len(lesions) + 1), 18)
@@ -206,13 +206,13 @@ def test_a_dose_on_hold_leaves_only_the_anatomy(tmp_path, label_map):
 
 
 def test_a_held_visit_withholds_the_sum(tmp_path, label_map):
-    later = Visit("KNOWN", 30, [FRONTAL.scaled(0.7)], fractions=2, spacing_mm=(3, 3, 3))
+    later = PhantomVisit("KNOWN", 30, [FRONTAL.scaled(0.7)], fractions=2, spacing_mm=(3, 3, 3))
     objects = [*radiosurgery(), *later.images[:20], *later.images[21:], later.structures, *later.treatment]
     assert "may bring more dose" in measured(tmp_path, objects, label_map).values["mean_brain_eqd2_gy"].absent
 
 
 def test_a_ctv_that_cannot_be_read_is_not_left_out_silently(tmp_path, label_map):
-    huge = Lesion("CTV_low", (0, 0, 0), (66, 80, 60))
+    huge = PhantomLesion("CTV_low", (0, 0, 0), (66, 80, 60))
     assert 'ROI "CTV_low"' in measured(tmp_path, radiosurgery(huge), label_map).values["ctv_cc"].absent
 
 
@@ -235,7 +235,7 @@ def test_the_record_survives_json_with_its_overlay(single):
 
 def test_overlapping_targets_count_once():
     grid = anatomy.scan_grid((1, 1, 0.5), np.zeros(3), np.eye(3))
-    spheres = [stack(Lesion("", (x, 0, 0), (10, 10, 10)).contours(grid, IDENTITY), []) for x in (0, 10)]
+    spheres = [stack(PhantomLesion("", (x, 0, 0), (10, 10, 10)).contours(grid, IDENTITY), []) for x in (0, 10)]
     assert union_cc(spheres) == pytest.approx((2 * 4 / 3 - 5 / 12) * np.pi, rel=0.005)
 
 

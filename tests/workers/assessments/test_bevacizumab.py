@@ -9,15 +9,15 @@ import pytest
 from pytest import approx
 from scipy.special import expit
 
-from models.card import Card, Range
-from models.model_file import Logistic, ModelFile, Standardised, Term
+from models.files.card import Card, Range
+from models.files.model_file import Logistic, ModelFile, Standardised, Term
 from models.statistics.estimate import Estimate
 from service.phantom import flair
-from store.rules import Rules
+from store.settings.rules import Rules
 from tests.workers.patients import SHARED_CACHE, Patient, ref
 from workers.analysis.case import Case
 from workers.assessments.bevacizumab.assessing import assess, unusable
-from workers.assessments.bevacizumab.findings import Findings
+from workers.assessments.bevacizumab.findings import BevacizumabFindings
 from workers.assessments.interface import InUse
 from workers.features.profiles import PROFILES
 
@@ -75,7 +75,7 @@ def assessed(person, active=None, shadows=()):
 
 
 def lesions(person, active=None):
-    return Findings.model_validate(assessed(person, active).content).lesions
+    return BevacizumabFindings.model_validate(assessed(person, active).content).lesions
 
 
 def test_the_prediction_waits_for_each_missing_date(before):

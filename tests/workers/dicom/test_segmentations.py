@@ -10,8 +10,8 @@ from service.phantom import encoding
 from service.phantom.anatomy import head_motion
 from service.phantom.flair import flair_series, segmentation
 from service.phantom.patient import FIRST_DAY
-from store.rules import Names
-from workers.analysis.lesions.roi_names import classify
+from store.settings.rules import Names
+from workers.analysis.roi_names import classify
 from workers.dicom import limits
 from workers.dicom.dataset import Unreadable
 from workers.dicom.segmentations import read_segmentation
@@ -19,7 +19,7 @@ from workers.imaging.shape import Solid
 from workers.imaging.volume import Grid, Volume
 
 GRID = Grid((13, 11, 9), np.array([-20.0, 7, 31]), np.array([0.7, 1.1, 5]), head_motion((80, 10, -5))[:3, :3])
-STUDY = encoding.Study("P", FIRST_DAY)
+STUDY = encoding.PhantomStudy("P", FIRST_DAY)
 IMAGES = flair_series(STUDY, Volume(np.ones(GRID.shape), GRID))
 LABELS = np.random.default_rng(0).integers(0, 3, GRID.shape, dtype=np.uint8)
 LABELS[[0, 3, 5, 7]] = 0

@@ -8,7 +8,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-from service.phantom.patient import Visit
+from service.phantom.patient import PhantomVisit
 from workers.dicom.dataset import text
 from workers.dicom.header import read_header
 
@@ -34,7 +34,7 @@ def test_text_is_the_same_before_and_after_pydicom_converts_it(keyword, value):
     padded=st.booleans(),
 )
 def test_pixels_equal_pydicoms_whatever_the_unused_bits_hold(tmp_path, bits, signed, syntax, padded):
-    image = Visit("P", 0, [], spacing_mm=(16, 26, 56)).images[0]
+    image = PhantomVisit("P", 0, [], spacing_mm=(16, 26, 56)).images[0]
     image.BitsStored, image.HighBit, image.PixelRepresentation = bits, bits - 1, signed
     image.PixelData = np.random.default_rng(bits).bytes(len(image.PixelData))
     image.file_meta.TransferSyntaxUID = syntax

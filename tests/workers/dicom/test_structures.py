@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pydicom import dcmread, uid
 
-from service.phantom.anatomy import Lesion, head_motion
+from service.phantom.anatomy import PhantomLesion, head_motion
 from service.phantom.encoding import contour
 from service.phantom.flair import CORONAL, SAGITTAL
 from tests.workers.input import objects
@@ -70,7 +70,7 @@ def test_end_planes_reach_half_a_step(shape):
 
 @pytest.mark.parametrize("direction", [AXIAL, SAGITTAL, CORONAL, head_motion((10, 0, 0))[:3, :3]])
 def test_volume_centroid_and_mask_do_not_depend_on_the_slices_orientation(shape, direction):
-    lesion, on = Lesion("GTV", (8, -20, 3), (6, 10, 8)), grid((0.5, 0.8, 0.7), direction, (48, 80, 40))
+    lesion, on = PhantomLesion("GTV", (8, -20, 3), (6, 10, 8)), grid((0.5, 0.8, 0.7), direction, (48, 80, 40))
 
     found = shape(lesion.contours(on, np.eye(4)))
     mask = Solid((found,)).rasterise(on)

@@ -10,10 +10,10 @@ from radiomics.imageoperations import resampleImage
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 from scipy.spatial.transform import Rotation
 
-from workers.features import mesh
+from workers.features.classes import mesh
+from workers.features.classes.maximal_correlation import mean_maximal_correlation
 from workers.features.extraction import Unmeasurable, extract, feature_mask, feature_names, head_statistics, prepare
 from workers.features.files import read_image, read_mask
-from workers.features.maximal_correlation import mean_maximal_correlation
 from workers.features.profiles import PROFILES
 from workers.imaging.volume import Grid, Volume
 

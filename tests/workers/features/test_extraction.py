@@ -13,8 +13,8 @@ from numba.core.dispatcher import Dispatcher
 
 import workers
 from workers.features.extraction import Unmeasurable, extract, feature_mask, head_statistics, prepare, warm_up
-from workers.features.lattice import bounds, box
 from workers.features.perturbation import perturbed_features
+from workers.features.preparation.lattice import bounds, box
 from workers.features.profiles import PROFILES
 from workers.imaging.volume import Volume
 
@@ -214,7 +214,7 @@ def test_kernels_are_cached_when_the_package_cannot_be_written(tmp_path):
         (folder / "__pycache__").touch()
     (tmp_path / "workers/__init__.py").touch()
     program = (
-        "import numpy as np; from workers.features.shape import _covariance as kernel;"
+        "import numpy as np; from workers.features.classes.shape import _covariance as kernel;"
         "kernel(np.ones((2, 2, 2), bool), np.ones(3)); print(len(kernel.stats.cache_hits), kernel.stats.cache_path)"
     )
     environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from service.phantom.anatomy import Lesion, head_motion
+from service.phantom.anatomy import PhantomLesion, head_motion
 from tests.workers.input.objects import cube, dose_grid, grid, ramp_gy, square
-from workers.imaging.dose import total
-from workers.imaging.dvh import dvh, eqd2_gy
-from workers.imaging.isodose import cloud
+from workers.imaging.doses.dvh import dvh, eqd2_gy
+from workers.imaging.doses.grid import total
+from workers.imaging.doses.isodose import cloud
 from workers.imaging.shape import Solid
 from workers.imaging.stacking import stack
 
@@ -13,7 +13,7 @@ FINE = grid((1, 1, 1), field_mm=(51, 51, 51))
 
 
 def sphere(radius_mm, centre_mm=(0, 0, 0), on=FINE):
-    return Solid((stack(Lesion("GTV", centre_mm, (radius_mm,) * 3).contours(on, np.eye(4))),))
+    return Solid((stack(PhantomLesion("GTV", centre_mm, (radius_mm,) * 3).contours(on, np.eye(4))),))
 
 
 def peak_gy(points_mm, centre_mm=(0, 0, 0)):

@@ -7,7 +7,7 @@ from scipy import ndimage
 from benchmarks.tracking import random_pair, score
 from service.phantom import anatomy
 from service.phantom.anatomy import head_motion, scan_grid
-from workers.imaging.registration import check, register, sketch
+from workers.imaging.registration.fitting import check, register, sketch
 from workers.imaging.rigid import inverse, move
 from workers.imaging.volume import Volume
 

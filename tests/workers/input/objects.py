@@ -13,10 +13,10 @@ from workers.dicom.header import read_header
 from workers.dicom.objects import File, Instance
 from workers.dicom.series import stacks_of
 from workers.dicom.writing import item
-from workers.imaging.dose import DoseGrid
+from workers.imaging.doses.grid import DoseGrid
 from workers.imaging.volume import Volume
 
-STUDY = encoding.Study("P", date(2024, 1, 8))
+STUDY = encoding.PhantomStudy("P", date(2024, 1, 8))
 AXIAL = np.eye(3)
 
 

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
 
-from service.phantom.anatomy import Lesion, head_motion
+from service.phantom.anatomy import PhantomLesion, head_motion
 from tests.workers.input import objects
 from tests.workers.input.objects import dose, enhanced, grid, images, in_syntax, plan, ramp_gy, structures
 from tests.workers.patients import Patient, codes
 from workers.analysis.cache import Cache
 
-LESION = Lesion("GTV", (3.3, -2.1, 1.2), (10, 8, 9))
+LESION = PhantomLesion("GTV", (3.3, -2.1, 1.2), (10, 8, 9))
 DIAMETER_MM = 2 * min(LESION.radii_mm)
 SYNTAXES = uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.RLELossless
 

@@ -76,7 +76,7 @@ def test_an_mr_that_nothing_refers_to_neither_waits_nor_holds_even_when_broken(p
     cut = encoded(MR[5]).partition(b"CHROME2")[0]
     case = patient().add(MR[:5] + MR[7:], live=True).add_bytes(cut, MR[5].SeriesInstanceUID)
     analysis = case.analyse()
-    assert (codes(analysis), analysis.waits, analysis.deadline, analysis.drafts) == ([], [], None, [])
+    assert (codes(analysis), analysis.waits, analysis.deadline, analysis.reports) == ([], [], None, [])
 
 
 @pytest.mark.parametrize("share", [0.45, 0.6, 0.75, 0.97])
@@ -102,7 +102,7 @@ def test_an_object_that_a_pacs_has_converted_and_filed_is_the_same_object(patien
 
     analysis = case.add([*filed, contours]).analyse()
 
-    assert (codes(analysis), analysis.drafts) == ([], [])
+    assert (codes(analysis), analysis.reports) == ([], [])
 
 
 def test_other_contours_under_one_uid_are_held_until_a_version_is_chosen(patient):

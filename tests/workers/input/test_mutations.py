@@ -122,7 +122,7 @@ def outcome(case):
     analysis = case.reported(commit=False)
     json.dumps(analysis.result.to_json(), allow_nan=False)
     assert "nan" not in repr([analysis.result.lesions]).replace("=", " ").replace(",", " ").replace(")", " ").split()
-    assert all(sr_of(draft).data for draft in analysis.drafts)
+    assert all(sr_of(report).data for report in analysis.reports)
     assert all(hold.message and hold.choices for hold in analysis.result.holds)
     assert analysis.result.holds or analysis.result.lesions, "neither a result nor a hold"
     return codes(analysis) or ["result"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from service.phantom.anatomy import Lesion, head_motion
+from service.phantom.anatomy import PhantomLesion, head_motion
 from service.phantom.encoding import registration
 from tests.workers.input.objects import STUDY, changed, cube, dose, grid, images, plan, ramp_gy, structures
 from tests.workers.patients import codes
@@ -186,7 +186,9 @@ def sphere_cc(radius_mm):
 def peaked(patient, prescription_gy, field_mm=41):
     """A lesion of radius 8 mm under 30 Gy at its centre, falling by 1.5 Gy a millimetre."""
     on = grid((1, 1, 1), field_mm=(field_mm,) * 3)
-    contours = structures(("GTV", Lesion("GTV", (0, 0, 0), (8, 8, 8)).contours(grid((1, 1, 1)), np.eye(4))), on=MR)
+    contours = structures(
+        ("GTV", PhantomLesion("GTV", (0, 0, 0), (8, 8, 8)).contours(grid((1, 1, 1)), np.eye(4))), on=MR
+    )
     own = plan(contours, gy=prescription_gy)
     peak = dose(lambda points: np.maximum(30 - 1.5 * np.linalg.norm(points, axis=1), 0), on, own)
     return observed(patient(*MR, contours, own, peak))
@@ -230,9 +232,9 @@ def test_a_corrected_reg_of_the_dose_supersedes_the_report(patient):
     case = patient(*MR, CONTOURS, PLAN, on_ct, changed(wrong, SOPInstanceUID="2.25.3", ContentDate="20240101"))
     assert observed(case).dose.mean_gy == pytest.approx(17, abs=0.01)
 
-    (draft,) = case.add([changed(right, ContentDate="20240102")]).analyse().drafts
+    (report,) = case.add([changed(right, ContentDate="20240102")]).analyse().reports
 
-    assert (draft.revision, draft.lesions[0].observations[0].dose.mean_gy) == (2, pytest.approx(20, abs=0.01))
+    assert (report.revision, report.lesions[0].observations[0].dose.mean_gy) == (2, pytest.approx(20, abs=0.01))
 
 
 def test_a_later_decision_on_a_relative_dose_keeps_its_reference(patient):

@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 
 from service.phantom import anatomy, encoding
-from service.phantom.anatomy import Lesion, head_motion, scan_grid
-from service.phantom.patient import FIRST_DAY, Visit
+from service.phantom.anatomy import PhantomLesion, head_motion, scan_grid
+from service.phantom.patient import FIRST_DAY, PhantomVisit
 from tests.workers.input.objects import changed, dose, grid, plan, ramp_gy
 from tests.workers.patients import codes
 from workers.imaging.rigid import inverse, move
 
-LESION = Lesion("GTV", (25, -20, 12), (9, 7, 8))
+LESION = PhantomLesion("GTV", (25, -20, 12), (9, 7, 8))
 SHRUNK = LESION.scaled(0.6)
-FIRST = Visit("P", 0, [LESION], pose=head_motion((4, 0, -5), (3, -6, 5)), spacing_mm=(2, 2, 2))
-SECOND = Visit("P", 28, [SHRUNK], pose=head_motion((-3, 4, 2), (-4, 2, 0)), spacing_mm=(2, 2, 2))
-CT = encoding.Study("P", FIRST_DAY + timedelta(1), "CT")
+FIRST = PhantomVisit("P", 0, [LESION], pose=head_motion((4, 0, -5), (3, -6, 5)), spacing_mm=(2, 2, 2))
+SECOND = PhantomVisit("P", 28, [SHRUNK], pose=head_motion((-3, 4, 2), (-4, 2, 0)), spacing_mm=(2, 2, 2))
+CT = encoding.PhantomStudy("P", FIRST_DAY + timedelta(1), "CT")
 CT_POSE = head_motion((0, 0, 5), (10, 0, -4))
 CT_GRID = scan_grid((2, 2, 2), CT_POSE[:3, 3], np.eye(3))
 

@@ -15,7 +15,7 @@ from workers.dicom.plans import read_plan
 from workers.dicom.registrations import read_registration
 from workers.dicom.series import load
 from workers.dicom.structures import read_structure_set
-from workers.imaging.dose import total
+from workers.imaging.doses.grid import total
 from workers.imaging.shape import Solid
 from workers.imaging.volume import Volume
 from workers.offline import cases_of
@@ -68,7 +68,7 @@ def test_an_export_without_a_contoured_mr_gives_no_report(analyses, name, holds)
     found = analyses(name)
 
     assert {code for analysis in found for code in codes(analysis)} == holds
-    assert not any(analysis.drafts or analysis.result.lesions for analysis in found)
+    assert not any(analysis.reports or analysis.result.lesions for analysis in found)
 
 
 def test_each_pair_of_nelms_doses_that_share_a_uid_is_held(analyses):

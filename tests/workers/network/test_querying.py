@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 from pynetdicom import AE, evt
 
-from store.settings import Destination, Dicom
+from store.settings.site import Destination, Dicom
 from workers.dicom.writing import item
 from workers.network import querying
 

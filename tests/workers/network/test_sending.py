@@ -9,7 +9,7 @@ from pynetdicom.acse import ACSE
 from pynetdicom.association import Association
 
 from service.phantom import encoding
-from store.settings import Destination, Dicom
+from store.settings.site import Destination, Dicom
 from tests.system.network import small
 from tests.system.sites import until
 from workers.network.sending import send

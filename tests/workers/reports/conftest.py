@@ -1,19 +1,24 @@
 import pytest
 
-from service.phantom.anatomy import Lesion, head_motion
+from service.phantom.anatomy import PhantomLesion, head_motion
 from service.phantom.flair import SAGITTAL
-from service.phantom.patient import Visit
+from service.phantom.patient import PhantomVisit
 from tests.workers.patients import Patient
 
 
 @pytest.fixture(scope="session")
 def visits():
     """GTV1 lies to the patient's left, front and top, and halves. The second scan is sagittal, with the head turned."""
-    first, second = Lesion("GTV1", (32, -30, 20), (10, 8, 9), 0), Lesion("GTV2", (-25, 35, -15), (7, 7, 7), 0)
+    first, second = (
+        PhantomLesion("GTV1", (32, -30, 20), (10, 8, 9), 0),
+        PhantomLesion("GTV2", (-25, 35, -15), (7, 7, 7), 0),
+    )
     pose = head_motion((6, -4, 8), (7, -5, 9))
     return [
-        Visit("P", 0, [first, second], fractions=3, spacing_mm=(2, 2, 2)),
-        Visit("P", 30, [first.scaled(0.5), second.scaled(1.3)], pose=pose, spacing_mm=(1.5, 2, 2), direction=SAGITTAL),
+        PhantomVisit("P", 0, [first, second], fractions=3, spacing_mm=(2, 2, 2)),
+        PhantomVisit(
+            "P", 30, [first.scaled(0.5), second.scaled(1.3)], pose=pose, spacing_mm=(1.5, 2, 2), direction=SAGITTAL
+        ),
     ]
 
 
@@ -23,14 +28,14 @@ def analysis(visits, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def draft(analysis):
-    return analysis.drafts[-1]
+def report(analysis):
+    return analysis.reports[-1]
 
 
 @pytest.fixture(scope="session")
 def withdrawal(visits, tmp_path_factory):
     """A report, and the analysis that withdraws it."""
     patient = Patient(tmp_path_factory.mktemp("withdrawn"), visits[0].objects)
-    issued = patient.analyse().drafts[0]
+    issued = patient.analyse().reports[0]
     patient.files.clear()
     return issued, patient.analyse()

@@ -7,7 +7,7 @@ from io import BytesIO
 
 import pydicom
 
-from models.prediction import Contribution, Prediction
+from models.files.prediction import Contribution, Prediction
 from models.statistics.estimate import Estimate
 from workers.reports.formats import sr
 from workers.reports.report import Issue
@@ -37,25 +37,25 @@ PREDICTION = Prediction(
 )
 
 
-def with_latest(draft, label, **fields):
+def with_latest(report, label, **fields):
     """The draft with other values in one lesion's latest observation."""
     lesions = [
         replace(one, observations=(*one.observations[:-1], replace(one.observations[-1], **fields)))
         if one.label == label
         else one
-        for one in draft.lesions
+        for one in report.lesions
     ]
-    return replace(draft, lesions=lesions)
+    return replace(report, lesions=lesions)
 
 
-def predicted(draft):
-    draft = with_latest(draft, "L1", prediction=PREDICTION, prediction_absent=None)
-    draft = with_latest(draft, "L2", prediction=None, prediction_absent="Its voxels are unlike the training data.")
-    return replace(draft, pins=replace(draft.pins, model=PREDICTION.version))
+def predicted(report):
+    report = with_latest(report, "L1", prediction=PREDICTION, prediction_absent=None)
+    report = with_latest(report, "L2", prediction=None, prediction_absent="Its voxels are unlike the training data.")
+    return replace(report, pins=replace(report.pins, model=PREDICTION.version))
 
 
-def named(draft, name):
-    return replace(draft, study={**draft.study, "PatientName": name})
+def named(report, name):
+    return replace(report, study={**report.study, "PatientName": name})
 
 
 def sr_of(report, previous=None, review=None):

@@ -15,13 +15,13 @@ from workers.reports.report import Review
 
 
 @pytest.fixture(scope="module")
-def pdf(draft, analysis):
-    return pdf_of(draft, ISSUE)
+def pdf(report, analysis):
+    return pdf_of(report, ISSUE)
 
 
-def test_every_form_is_valid_in_the_study_of_the_mr_and_known_as_ours(draft, pdf, visits, tmp_path):
-    draft = named(draft, NAMES[0])
-    for document in [encapsulated(draft, pdf, ISSUE), *sc.render(draft, ISSUE)]:
+def test_every_form_is_valid_in_the_study_of_the_mr_and_known_as_ours(report, pdf, visits, tmp_path):
+    report = named(report, NAMES[0])
+    for document in [encapsulated(report, pdf, ISSUE), *sc.render(report, ISSUE)]:
         assert complaints(document, tmp_path) == []
         dataset, mr = read(document), visits[1].images[0]
         assert (dataset.StudyInstanceUID, dataset.StudyDate) == (mr.StudyInstanceUID, mr.StudyDate)
@@ -32,8 +32,8 @@ def test_every_form_is_valid_in_the_study_of_the_mr_and_known_as_ours(draft, pdf
 
 
 @pytest.mark.parametrize("padding", [b"", b"\n"])
-def test_dcmtk_gets_the_same_pdf_back(draft, pdf, padding, tmp_path):
-    document = encapsulated(draft, pdf + padding, ISSUE)
+def test_dcmtk_gets_the_same_pdf_back(report, pdf, padding, tmp_path):
+    document = encapsulated(report, pdf + padding, ISSUE)
     (tmp_path / "in.dcm").write_bytes(document.data)
     subprocess.run(["dcm2pdf", tmp_path / "in.dcm", tmp_path / "out.pdf"], check=True)
     dataset = read(document)
@@ -42,17 +42,17 @@ def test_dcmtk_gets_the_same_pdf_back(draft, pdf, padding, tmp_path):
     assert pages((tmp_path / "out.pdf").read_bytes()) == pages(pdf)
 
 
-def test_revisions_of_the_pdf_share_a_series(draft, pdf):
+def test_revisions_of_the_pdf_share_a_series(report, pdf):
     later = replace(ISSUE, sr_uid="2.25.13", review=Review("Okafor", NOW))
     other = replace(ISSUE, sr_series_uid="2.25.14")
-    first, second, unrelated = (encapsulated(draft, pdf, issue) for issue in (ISSUE, later, other))
+    first, second, unrelated = (encapsulated(report, pdf, issue) for issue in (ISSUE, later, other))
     assert first.series_uid == second.series_uid != unrelated.series_uid
     assert first.sop_uid != second.sop_uid
     assert [read(one).VerificationFlag for one in (first, second)] == ["UNVERIFIED", "VERIFIED"]
 
 
-def test_a_secondary_capture_is_the_page_as_poppler_draws_it(draft, pdf):
-    documents = sc.render(draft, ISSUE)
+def test_a_secondary_capture_is_the_page_as_poppler_draws_it(report, pdf):
+    documents = sc.render(report, ISSUE)
     assert [read(one).InstanceNumber for one in documents] == list(range(1, len(pages(pdf)) + 1))
 
     png = subprocess.check_output(["pdftoppm", "-png", "-r", "150", "-f", "2", "-l", "2", "-"], input=pdf)
@@ -64,7 +64,7 @@ def test_a_secondary_capture_is_the_page_as_poppler_draws_it(draft, pdf):
 
 def test_a_withdrawal_is_valid_in_both_forms(withdrawal, tmp_path):
     analysis = withdrawal[1]
-    (draft,) = analysis.drafts
-    pdf = pdf_of(draft, ISSUE)
-    documents = [encapsulated(draft, pdf, ISSUE), *sc.render(draft, ISSUE)]
+    (report,) = analysis.reports
+    pdf = pdf_of(report, ISSUE)
+    documents = [encapsulated(report, pdf, ISSUE), *sc.render(report, ISSUE)]
     assert [complaints(document, tmp_path) for document in documents] == [[], []]

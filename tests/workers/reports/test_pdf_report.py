@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from service.phantom.anatomy import Lesion
-from service.phantom.patient import Visit, scatter_lesions
+from service.phantom.anatomy import PhantomLesion
+from service.phantom.patient import PhantomVisit, scatter_lesions
 from tests.workers.patients import Patient
 from tests.workers.reports.issuing import ISSUE, NAMES, NOW, named, pages, predicted, with_latest
 from workers.pictures.scenes import scenes_of
@@ -21,8 +21,8 @@ COARSE = (2.5, 2.5, 2.5)
 
 
 @pytest.fixture(scope="module")
-def pdf(draft, analysis):
-    return pdf_of(predicted(draft), ISSUE)
+def pdf(report, analysis):
+    return pdf_of(predicted(report), ISSUE)
 
 
 def words_of(pdf):
@@ -60,9 +60,9 @@ def test_a_prediction_is_in_words_with_its_grounds_or_else_the_reason(pdf):
     assert all("Its voxels are unlike the training data." in page for page in (first, two))
 
 
-def test_the_printed_page_is_not_mirrored(pdf, draft):
+def test_the_printed_page_is_not_mirrored(pdf, report):
     """GTV1 is left and frontal, so its contour is at the upper right of the head in the page's corner."""
-    page = 2 + [lesion.observations[0].roi_name for lesion in draft.lesions].index("GTV1")
+    page = 2 + [lesion.observations[0].roi_name for lesion in report.lesions].index("GTV1")
     corner = ["-r", "254", "-x", "1670", "-y", "190", "-W", "280", "-H", "280"]
     command = ["pdftoppm", "-png", "-f", str(page), "-l", str(page), *corner, "-"]
     pixels = np.asarray(Image.open(BytesIO(subprocess.check_output(command, input=pdf)))).astype(int)
@@ -72,8 +72,8 @@ def test_the_printed_page_is_not_mirrored(pdf, draft):
     assert row < 115
 
 
-def test_a_reviewed_report_names_its_reviewer(draft, analysis):
-    text = " ".join(pages(pdf_of(draft, replace(ISSUE, review=Review("Dr Okafor", NOW)))))
+def test_a_reviewed_report_names_its_reviewer(report, analysis):
+    text = " ".join(pages(pdf_of(report, replace(ISSUE, review=Review("Dr Okafor", NOW)))))
     assert "Reviewed by Dr Okafor" in text
     assert "unverified" not in text.lower()
 
@@ -81,14 +81,14 @@ def test_a_reviewed_report_names_its_reviewer(draft, analysis):
 def test_a_superseding_report_says_what_changed_and_lists_its_sources(visits, tmp_path):
     visit = visits[0]
     patient = Patient(tmp_path, [*visit.images, visit.contoured(visit.lesions[:1], "Draft")])
-    previous = patient.analyse().drafts[0].content
-    outlines = [visit.lesions[0].scaled(0.8), visit.lesions[1], Lesion("Brainstem", (0, 10, -30), (8, 8, 12))]
+    previous = patient.analyse().reports[0].content
+    outlines = [visit.lesions[0].scaled(0.8), visit.lesions[1], PhantomLesion("Brainstem", (0, 10, -30), (8, 8, 12))]
     redrawn = visit.contoured(outlines, "Final")
     redrawn.StructureSetTime = "120000"
     redrawn.StructureSetROISequence[1].ROIVolume = 1.5
     analysis = patient.add([redrawn]).analyse()
 
-    first, *_, last = pages(pdf_of(analysis.drafts[0], replace(ISSUE, previous=previous)))
+    first, *_, last = pages(pdf_of(analysis.reports[0], replace(ISSUE, previous=previous)))
     now_cc, was_cc = map(float, re.search(r"volume is now (\S+) cm³ \(was (\S+) cm³\)", first).groups())
     assert (now_cc, was_cc) == pytest.approx((0.8 * 3.016, 3.016), rel=0.02)
     assert "Supersedes revision 1" in first
@@ -101,7 +101,7 @@ def test_a_superseding_report_says_what_changed_and_lists_its_sources(visits, tm
 
 def test_a_withdrawn_report_is_one_page_without_numbers(withdrawal):
     issued, analysis = withdrawal
-    (page,) = pages(pdf_of(analysis.drafts[0], replace(ISSUE, previous=issued.content)))
+    (page,) = pages(pdf_of(analysis.reports[0], replace(ISSUE, previous=issued.content)))
     assert "Report withdrawn" in page
     assert "Phantom, P" in page
     assert "cm³" not in page
@@ -112,19 +112,19 @@ def test_a_hold_is_on_page_one_and_its_lesion_has_no_number(visits, tmp_path):
     structures = copied.contoured([visits[0].lesions[0], copied.lesions[1]])
     analysis = Patient(tmp_path, [*visits[0].objects, *copied.images, structures]).analyse()
 
-    page = pages(pdf_of(analysis.drafts[-1], ISSUE))[0]
+    page = pages(pdf_of(analysis.reports[-1], ISSUE))[0]
     (hold,) = analysis.result.holds
     assert " ".join(hold.message.split())[:60] in page
     assert re.search(r"GTV1 [\d.]+ 8 Jan 2024 On hold 18 Gy", page)
 
 
 def test_a_merged_lesion_is_compared_with_the_sum_of_its_parts(tmp_path):
-    parts = [Lesion("GTV1", (22, -30, 20), (6, 6, 6)), Lesion("GTV2", (36, -30, 20), (6, 6, 6))]
-    whole = Lesion("GTV1", (29, -30, 20), (14, 8, 8))
-    scans = [Visit("P", 0, parts, spacing_mm=(2, 2, 2)), Visit("P", 30, [whole], spacing_mm=(2, 2, 2))]
+    parts = [PhantomLesion("GTV1", (22, -30, 20), (6, 6, 6)), PhantomLesion("GTV2", (36, -30, 20), (6, 6, 6))]
+    whole = PhantomLesion("GTV1", (29, -30, 20), (14, 8, 8))
+    scans = [PhantomVisit("P", 0, parts, spacing_mm=(2, 2, 2)), PhantomVisit("P", 30, [whole], spacing_mm=(2, 2, 2))]
     analysis = Patient(tmp_path, [o for visit in scans for o in visit.objects]).analyse()
 
-    page = pages(pdf_of(analysis.drafts[-1], ISSUE))[0]
+    page = pages(pdf_of(analysis.reports[-1], ISSUE))[0]
     before_cc, now_cc = map(float, re.search(r"([\d.]+) 8 Jan 2024 ([\d.]+) Merged", page).groups())
     assert (before_cc, now_cc) == pytest.approx((2 * parts[0].volume_mm3 / 1000, whole.volume_mm3 / 1000), rel=0.03)
 
@@ -132,21 +132,21 @@ def test_a_merged_lesion_is_compared_with_the_sum_of_its_parts(tmp_path):
 def test_twenty_lesions_fit_page_one_and_each_has_its_own(tmp_path):
     lesions = scatter_lesions(np.random.default_rng(1), 20, (4, 6), 7)
     later = [lesion.scaled(0.7) for lesion in lesions[:-1]]
-    scans = [Visit("P", 0, lesions, spacing_mm=COARSE), Visit("P", 30, later, spacing_mm=COARSE)]
+    scans = [PhantomVisit("P", 0, lesions, spacing_mm=COARSE), PhantomVisit("P", 30, later, spacing_mm=COARSE)]
     analysis = Patient(tmp_path, [o for visit in scans for o in visit.objects]).analyse()
 
-    first, *own, _ = pages(pdf_of(analysis.drafts[-1], ISSUE))
+    first, *own, _ = pages(pdf_of(analysis.reports[-1], ISSUE))
     assert set(re.findall(r"GTV\d+", first)) == {lesion.name for lesion in lesions}
     assert re.search(r"GTV20 [\d.]+ 8 Jan 2024 Not contoured", first)
     assert sorted(re.search(r"GTV\d+", page)[0] for page in own) == sorted(lesion.name for lesion in lesions)
 
 
 def test_ten_time_points_are_all_pictured(tmp_path):
-    lesion = Lesion("GTV1", (32, -30, 20), (12, 10, 11))
-    scans = [Visit("P", 40 * n, [lesion.scaled(0.85**n)], spacing_mm=(3, 3, 3)) for n in range(10)]
+    lesion = PhantomLesion("GTV1", (32, -30, 20), (12, 10, 11))
+    scans = [PhantomVisit("P", 40 * n, [lesion.scaled(0.85**n)], spacing_mm=(3, 3, 3)) for n in range(10)]
     analysis = Patient(tmp_path, [o for visit in scans for o in visit.objects]).analyse()
 
-    _, pictures, numbers, *_ = pages(pdf_of(analysis.drafts[-1], ISSUE))
+    _, pictures, numbers, *_ = pages(pdf_of(analysis.reports[-1], ISSUE))
     volumes_cc = [float(cc) for cc in re.findall(r"2\d{3} ([\d.]+) cm³", pictures)]
     assert volumes_cc == pytest.approx([visit.lesions[0].volume_mm3 / 1000 for visit in scans], rel=0.04)
     assert pictures.count("10 mm") == 30
@@ -156,7 +156,7 @@ def test_ten_time_points_are_all_pictured(tmp_path):
 @pytest.mark.parametrize("name", [*NAMES, "כהן^דוד", "김^민준"])
 def test_a_name_in_another_script_is_printed(name, withdrawal):
     analysis = withdrawal[1]
-    (page,) = pages(pdf_of(named(analysis.drafts[0], name), ISSUE))
+    (page,) = pages(pdf_of(named(analysis.reports[0], name), ISSUE))
     assert set(name) - set("^=") <= set(page)
     assert "U+" not in page
 
@@ -164,14 +164,14 @@ def test_a_name_in_another_script_is_printed(name, withdrawal):
 def test_a_character_that_cannot_be_printed_is_named_and_flagged(withdrawal):
     analysis = withdrawal[1]
     name = "A\N{THAI CHARACTER KO KAI}\x07\N{RIGHT-TO-LEFT OVERRIDE}B"
-    (page,) = pages(pdf_of(named(analysis.drafts[0], name), ISSUE))
+    (page,) = pages(pdf_of(named(analysis.reports[0], name), ISSUE))
     assert "A[U+0E01][U+0007][U+202E]B" in page.replace(" ", "")
     assert "Some characters cannot be printed" in page
 
 
-def test_markup_stays_text_and_long_names_stay_on_the_page(draft, analysis):
+def test_markup_stays_text_and_long_names_stay_on_the_page(report, analysis):
     markup = '#panic("x") *b* <i>&amp; $y$ ]\\u0007'
-    changed = with_latest(with_latest(draft, "L1", roi_name=markup), "L2", roi_name="W" * 64)
+    changed = with_latest(with_latest(report, "L1", roi_name=markup), "L2", roi_name="W" * 64)
     changed = named(changed, f"{'W' * 64}^{markup}")
     changed.study.update(PatientID="M" * 64, AccessionNumber="8" * 16)
     pdf = pdf_of(changed, ISSUE)
@@ -190,7 +190,7 @@ def test_rounding_never_crosses_a_line_that_matters():
     assert [wording.cc(mm3) for mm3 in (0.4, 42, 999.9, 12345)] == ["0.0004", "0.042", "1.00", "12.35"]
 
 
-def test_a_report_from_before_an_upgrade_is_printed_with_its_pictures(draft, analysis):
+def test_a_report_from_before_an_upgrade_is_printed_with_its_pictures(report, analysis):
     """A new algorithm version gives every region another key."""
-    stored = with_latest(draft, "L1", feature_keys={"mr": "of an earlier version"})
-    assert scenes_of(analysis, stored.result, stored.scans)[draft.key].solids.keys() == {"L1", "L2"}
+    stored = with_latest(report, "L1", feature_keys={"mr": "of an earlier version"})
+    assert scenes_of(analysis, stored.result, stored.scans)[report.key].solids.keys() == {"L1", "L2"}

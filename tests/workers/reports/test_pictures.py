@@ -103,7 +103,7 @@ def test_a_checkerboard_shows_a_wrong_registration(scenes):
 
 def test_a_real_lesion_lies_inside_its_contour_at_all_three_visits(data, tmp_path):
     analysis = Patient(tmp_path, map(pydicom.dcmread, (data / "proteas-course").rglob("*.dcm"))).analyse()
-    scenes = list(scenes_of(analysis, analysis.drafts[-1].result, analysis.drafts[-1].scans).values())
+    scenes = list(scenes_of(analysis, analysis.reports[-1].result, analysis.reports[-1].scans).values())
     views = lesion_views(scenes, "L1")
 
     assert len(scenes) == 3

@@ -12,8 +12,8 @@ from tests.workers.analysis.clinic import changed
 from tests.workers.patients import Patient, codes
 from tests.workers.reports.issuing import ISSUE, complaints, pages, read, sr_of
 from workers.analysis.case import Case, IssuedReport
-from workers.analysis.core import analyse
 from workers.analysis.decisions import Recorded, Reissue
+from workers.analysis.pipeline import analyse
 from workers.assessments import ASSESSMENTS
 from workers.assessments.interface import Assessed, Subject
 from workers.assessments.reporting import reports_of
@@ -41,9 +41,9 @@ def said(volume_cc):
 
 
 @pytest.fixture
-def subject(draft):
+def subject(report):
     pictures = [Illustration("Slices", [PICTURE] * 5), Illustration("Overlay", PICTURE.png())]
-    return Subject("key", "inputs", "model", draft.study, draft.evidence, said(31.5), lambda: pictures)
+    return Subject("key", "inputs", "model", report.study, report.evidence, said(31.5), lambda: pictures)
 
 
 def reports_due(subjects, after=None, case=CASE, waits=()):

@@ -42,9 +42,9 @@ def numbers(dataset, value):
     return [float(one.MeasuredValueSequence[0].NumericValue) for one in named_items(dataset, value)]
 
 
-def test_highdicom_reads_each_lesions_volumes_under_one_tracking_uid(draft, visits):
+def test_highdicom_reads_each_lesions_volumes_under_one_tracking_uid(report, visits):
     volumes_mm3 = {}
-    for group in groups_of(sr_of(draft)):
+    for group in groups_of(sr_of(report)):
         (volume,) = group.get_measurements(name=codes.SCT.Volume)
         assert volume.unit.value == "mm3"
         assert group.finding_sites[0].value == codes.SCT.Brain
@@ -53,12 +53,12 @@ def test_highdicom_reads_each_lesions_volumes_under_one_tracking_uid(draft, visi
     assert np.array(sorted(volumes_mm3.values())) == pytest.approx(np.array(expected), rel=0.02)
 
 
-def test_standard_codes_mean_what_pydicoms_dictionary_says(draft):
+def test_standard_codes_mean_what_pydicoms_dictionary_says(report):
     known = {}
     for scheme in ("DCM", "SCT"):
         for value, (meaning, _) in (entry for concept in concepts[scheme].values() for entry in concept.items()):
             known.setdefault((scheme, value), set()).add(meaning.lower().split(" (")[0])
-    dataset = read(sr_of(predicted(draft)))
+    dataset = read(sr_of(predicted(report)))
     used = {
         (code.CodeValue, code.CodingSchemeDesignator, code.CodeMeaning)
         for one in items_of(dataset)
@@ -69,9 +69,9 @@ def test_standard_codes_mean_what_pydicoms_dictionary_says(draft):
     assert [code for code in used if code[2].lower() not in known.get((code[1], code[0]), ())] == []
 
 
-def test_image_regions_lie_on_the_lesions_surface_in_the_slices_they_name(draft, visits):
+def test_image_regions_lie_on_the_lesions_surface_in_the_slices_they_name(report, visits):
     images = {image.SOPInstanceUID: (visit, image) for visit in visits for image in visit.images}
-    regions = [region for group in groups_of(sr_of(draft)) for region in group.roi]
+    regions = [region for group in groups_of(sr_of(report)) for region in group.roi]
     assert len(regions) > 25
     for region in regions:
         visit, image = images[region.ContentSequence[0].referenced_sop_instance_uid]
@@ -88,11 +88,11 @@ def test_regions_on_a_multi_frame_mr_name_their_frames(data, tmp_path):
     frames = [middle - 1, middle, middle + 1]
     to_patient = highdicom.spatial.ImageToReferenceTransformer.for_image
     rings = [to_patient(mr, frame_number=number)(square) for number in frames]
-    structures = encoding.structure_set(encoding.Study("P", NOW.date()), [mr], [("GTV1", rings)])
+    structures = encoding.structure_set(encoding.PhantomStudy("P", NOW.date()), [mr], [("GTV1", rings)])
     for keyword in ("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID"):
         structures[keyword] = mr[keyword]
 
-    document = sr_of(Patient(tmp_path, [mr, structures]).analyse().drafts[0])
+    document = sr_of(Patient(tmp_path, [mr, structures]).analyse().reports[0])
     dumped(document, tmp_path)
     (group,) = groups_of(document)
     assert sorted(region.ContentSequence[0].referenced_frame_numbers[0] for region in group.roi) == frames
@@ -104,15 +104,15 @@ def test_contours_between_slices_give_a_group_without_regions(visits, tmp_path):
     visit = visits[0]
     rings = [ring + np.array([0, 0, 0.7]) for ring in visit.lesions[0].contours(visit.grid, visit.pose)]
     structures = encoding.structure_set(visit.study, visit.images, [("GTV1", rings)])
-    document = sr_of(Patient(tmp_path, [*visit.images, structures]).analyse().drafts[0])
+    document = sr_of(Patient(tmp_path, [*visit.images, structures]).analyse().reports[0])
 
     assert "SCOORD" not in dumped(document, tmp_path)
     (group,) = highdicom.sr.srread(BytesIO(document.data)).content.get_image_measurement_groups()
     assert group.get_measurements(name=codes.SCT.Volume)[0].value == pytest.approx(3016, rel=0.02)
 
 
-def test_a_prediction_comes_with_all_that_it_rests_on(draft, tmp_path):
-    document = sr_of(predicted(draft))
+def test_a_prediction_comes_with_all_that_it_rests_on(report, tmp_path):
+    document = sr_of(predicted(report))
     text = dumped(document, tmp_path)
     (probability,) = named_items(read(document), "122157")
 
@@ -128,16 +128,16 @@ def test_a_prediction_comes_with_all_that_it_rests_on(draft, tmp_path):
     assert "No prediction model is active" not in text
 
 
-def test_with_no_model_it_says_so_and_is_unverified(draft, tmp_path):
-    document = sr_of(draft)
+def test_with_no_model_it_says_so_and_is_unverified(report, tmp_path):
+    document = sr_of(report)
     assert "No prediction model is active" in dumped(document, tmp_path)
     assert read(document).VerificationFlag == "UNVERIFIED"
     assert "VerifyingObserverSequence" not in read(document)
 
 
-def test_a_reviewed_revision_names_its_verifier_and_what_changed(draft, tmp_path):
-    previous = with_latest(draft, "L1", volume_mm3=9000.0).content
-    document = sr_of(draft, previous, Review("CLINIC\\Иванова", NOW, "Radiosurgery"))
+def test_a_reviewed_revision_names_its_verifier_and_what_changed(report, tmp_path):
+    previous = with_latest(report, "L1", volume_mm3=9000.0).content
+    document = sr_of(report, previous, Review("CLINIC\\Иванова", NOW, "Radiosurgery"))
     dumped(document, tmp_path)
 
     dataset = read(document)
@@ -150,17 +150,17 @@ def test_a_reviewed_revision_names_its_verifier_and_what_changed(draft, tmp_path
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_names_in_any_script_survive(draft, name, tmp_path):
-    document = sr_of(with_latest(named(draft, name), "L1", roi_name=name))
+def test_names_in_any_script_survive(report, name, tmp_path):
+    document = sr_of(with_latest(named(report, name), "L1", roi_name=name))
     assert name in dumped(document, tmp_path)
     assert highdicom.sr.srread(BytesIO(document.data)).PatientName == name
 
 
 def test_a_withdrawal_names_its_predecessor_and_has_no_measurement(withdrawal, tmp_path):
     issued, analysis = withdrawal
-    (draft,) = analysis.drafts
-    draft = replace(draft, predecessor=replace(draft.predecessor, sop_uid="2.25.7", series_uid="2.25.8"))
-    document = sr_of(draft, issued.content)
+    (report,) = analysis.reports
+    report = replace(report, predecessor=replace(report.predecessor, sop_uid="2.25.7", series_uid="2.25.8"))
+    document = sr_of(report, issued.content)
 
     text = dumped(document, tmp_path)
     assert "is withdrawn" in text

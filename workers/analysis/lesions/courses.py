@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from store.rules import Rules
+from store.settings.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Course:
 
 
 @dataclass(frozen=True)
-class Dosing:
+class Treated:
     courses: tuple[Course, ...] = ()
     has_doses: bool = False
     """The patient has a dose from this visit or an earlier one, so a lesion with no course had none."""

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from store.rules import Rules, Schedule
+from store.settings.rules import Rules, Schedule
 from workers.analysis.decisions import Decisions, Regimen, Role, SetRegimen, SetRole
-from workers.analysis.lesions.courses import Dosing, is_full_treatment
+from workers.analysis.lesions.courses import Treated, is_full_treatment
 from workers.analysis.lesions.tracking import Sighting, Track
 
-History = Mapping[Sighting, Dosing]
+History = Mapping[Sighting, Treated]
 """A lesion's sightings in time order, each with what the treatment record tells of it."""
 
 
@@ -58,7 +58,7 @@ class Episode:
         return next((sighting for sighting, role in self.roles.items() if role == "intra"), None)
 
 
-def history(track: Track, dosings: History) -> dict[Sighting, Dosing]:
+def history(track: Track, dosings: History) -> dict[Sighting, Treated]:
     """A track's history. Before a merger, the sightings of the merged lesions stand in for it, taken together."""
     pasts = [{s.visit: (s, dosing) for s, dosing in list(history(one, dosings).items())[:-1]} for one in track.parents]
     found = {}

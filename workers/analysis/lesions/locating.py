@@ -5,10 +5,10 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from workers.analysis.case import Run
-from workers.analysis.lesions.matching import Group, match
+from workers.analysis.lesions.matching import Correspondence, match
 from workers.analysis.visits.assembly import Visit
 from workers.analysis.visits.scans import Scans, key_of
-from workers.imaging.local_shift import local_shift_mm
+from workers.imaging.registration.local_shift import local_shift_mm
 from workers.imaging.rigid import inverse
 from workers.imaging.shape import Solid
 from workers.imaging.volume import Floats
@@ -27,7 +27,7 @@ class Locator:
         self._run, self._tracks, self._visit, self._to_first = run, tracks, visit, to_first
         self._volume = lru_cache(maxsize=2)(scans.volume)
 
-    def match(self, tracks: Sequence["Track"], solids: Sequence[Solid]) -> list[Group]:
+    def match(self, tracks: Sequence["Track"], solids: Sequence[Solid]) -> list[Correspondence]:
         """`solids` are in the visit's coordinates."""
         earlier = [track.solid_in(self._to_first) for track in tracks]
         if any(track.kind != "metastasis" for track in tracks):

@@ -37,7 +37,7 @@ Locate = Callable[[int, Solid], Floats | None]
 
 
 @dataclass(frozen=True)
-class Group:
+class Correspondence:
     """Indices of earlier and later outlines that belong together. One to one is a match, none to one a new lesion."""
 
     old: tuple[int, ...]
@@ -45,7 +45,7 @@ class Group:
     certain: bool = True
 
 
-def match(old: Sequence[Solid], new: Sequence[Solid], locate: Locate | None = None) -> list[Group]:
+def match(old: Sequence[Solid], new: Sequence[Solid], locate: Locate | None = None) -> list[Correspondence]:
     """Every outline appears in exactly one group. Both sets are in the same coordinates.
 
     `locate` is asked only about lesions that their positions leave open. Without it, none has shifted.
@@ -68,7 +68,7 @@ def match(old: Sequence[Solid], new: Sequence[Solid], locate: Locate | None = No
     groups = []
     for own_old, own_new in _components(linked | doubtful):
         certain = min(len(own_old), len(own_new)) < 2 and not doubtful[np.ix_(own_old, own_new)].any()
-        groups.append(Group(tuple(own_old), tuple(own_new), certain))
+        groups.append(Correspondence(tuple(own_old), tuple(own_new), certain))
     return groups
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from workers.analysis.decisions import Kind, roi_ref
 from workers.analysis.holds import Choice, choice
-from workers.analysis.lesions.roi_names import Claim, Verdict
+from workers.analysis.roi_names import Claim, NameReading
 from workers.analysis.visits.assembly import Drawing
 from workers.dicom.structures import Roi
 from workers.imaging.shape import Shape
@@ -21,7 +21,7 @@ class Outline:
     drawing: Drawing
     roi: Roi
     shape: Shape
-    verdict: Verdict
+    verdict: NameReading
     is_margin: bool = False
     """Named or typed like a margin, whatever was decided about it."""
     repeats: str = ""

@@ -7,11 +7,11 @@ from functools import cached_property
 
 from workers.analysis.case import Run
 from workers.analysis.decisions import REGIONS, Event, Kind, Match
-from workers.analysis.holds import Code, choice
+from workers.analysis.holds import HoldCode, choice
 from workers.analysis.lesions.locating import Locator
 from workers.analysis.lesions.outlines import Outline
-from workers.analysis.lesions.roi_names import Claim
 from workers.analysis.result import State
+from workers.analysis.roi_names import Claim
 from workers.analysis.visits.assembly import Visit
 from workers.analysis.visits.scans import Scans
 from workers.imaging.rigid import inverse
@@ -155,7 +155,7 @@ def _hold_match(run: Run, visit: Visit, olds: Sequence[Track], news: Sequence[Ou
         choices.append(choice("It is a new lesion", "match", roi=outline.ref, same_as=[]))
         problem = f"lies near {' and '.join(earlier.values())}, but is no clear match. Say which lesion it is."
         message = f"ROI {outline.name} of {visit.day} {problem}"
-        run.hold(Code.AMBIGUOUS_MATCH, outline.ref, message, choices, visit.key)
+        run.hold(HoldCode.AMBIGUOUS_MATCH, outline.ref, message, choices, visit.key)
 
 
 def _mark_cavity(run: Run, track: Track, sighting: Sighting) -> None:
@@ -172,7 +172,7 @@ def _mark_cavity(run: Run, track: Track, sighting: Sighting) -> None:
             choices = [outline.using("It is a cavity"), outline.using("It is an intact metastasis", "metastasis")]
             problem = "is named like a resection cavity, which gets no changes and no prediction. Is it one?"
             message = f"ROI {outline.name} of {visit.day} {problem}"
-            run.hold(Code.POSSIBLE_CAVITY, outline.ref, message, choices, visit.key)
+            run.hold(HoldCode.POSSIBLE_CAVITY, outline.ref, message, choices, visit.key)
 
 
 def _question_margin(run: Run, track: Track, sighting: Sighting) -> None:
@@ -188,4 +188,4 @@ def _question_margin(run: Run, track: Track, sighting: Sighting) -> None:
                     "but only one of them is named like a margin. Send the matching outline."
                 )
                 choices = [outline.using("They can be compared"), outline.dropping()]
-                run.hold(Code.MARGIN_CHANGED, outline.ref, message, choices, sighting.visit.key)
+                run.hold(HoldCode.MARGIN_CHANGED, outline.ref, message, choices, sighting.visit.key)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from workers.analysis.case import Run
 from workers.analysis.decisions import UseDose
-from workers.analysis.holds import Choice, Code, choice, ignoring
+from workers.analysis.holds import Choice, HoldCode, choice, ignoring
 from workers.analysis.treatment.entries import Entry
 from workers.analysis.treatment.plan_doses import PlanDose, Source
 from workers.analysis.visits.assembly import Visit, is_same_person
@@ -22,7 +22,7 @@ def assembled(run: Run, inventory: Inventory, entry: Entry, visit: Visit, source
     """The entry with its dose, or with the problem that leaves it none."""
     first = sources[0].read.content
 
-    def held(code: Code, dose: Dose, problem: str, *choices: Choice) -> Entry:
+    def held(code: HoldCode, dose: Dose, problem: str, *choices: Choice) -> Entry:
         message = f"Dose {dose.uid} of {visit.day} {problem}"
         hold = run.hold(code, dose.uid, message, [*choices, ignoring("this dose", dose.uid)], visit.key)
         return replace(entry, problem=hold.message)
@@ -44,14 +44,14 @@ def assembled(run: Run, inventory: Inventory, entry: Entry, visit: Visit, source
             "Send each plan's total dose."
         )
         take = choice("It is the plan's whole dose", "dose", dose=first.uid, use="as_is")
-        return held(Code.INCOMPLETE_DOSE, first, problem, take)
+        return held(HoldCode.INCOMPLETE_DOSE, first, problem, take)
     for source in (source for part in parts for source in part):
         dose = source.read.content
         if dose.units != "GY" and not source.gy_per_unit:
             scale = choice("Give the Gy that one unit stands for", "dose", dose=dose.uid, gy_per_unit=None)
-            return held(Code.DOSE_UNITS, dose, f"is in {dose.units or 'unstated'} units. Export it in Gy.", scale)
+            return held(HoldCode.DOSE_UNITS, dose, f"is in {dose.units or 'unstated'} units. Export it in Gy.", scale)
         if unreadable := run.cache.get("readable dose", source.key, source.problem):
-            return held(Code.UNREADABLE, dose, f"{unreadable}. Export it again.")
+            return held(HoldCode.UNREADABLE, dose, f"{unreadable}. Export it again.")
 
     used, rules = parts[0][0].read.content, visit.rules.dose
     ruling = next((one for one in reversed(run.decisions.all(UseDose, dose=entry.uids)) if one.is_ruling), None)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from workers.analysis.case import Run
-from workers.analysis.holds import Choice, Code, choice
+from workers.analysis.holds import Choice, HoldCode, choice
 from workers.analysis.lesions.tracking import Sighting
 from workers.analysis.treatment.entries import Entry
 from workers.analysis.treatment.plan_doses import PlanDose
@@ -19,7 +19,7 @@ LEAST_WHOLE_BRAIN_FRACTION_GY = 1.2
 MOST_MARGIN_GY = 100
 """No course gives a lesion's margin more."""
 
-Question = tuple[Code, str, list[Choice]]
+Question = tuple[HoldCode, str, list[Choice]]
 
 
 def checked(run: Run, entry: Entry, visit: Visit, has_unplaced_lesion: bool) -> Entry:
@@ -45,13 +45,17 @@ def _on_kind(entry: Entry, dose: PlanDose) -> Question | None:
         problem = (
             f"the dose of {entry.name} is marked as effective, so it may be an EQD2 or a BED. Send the physical dose."
         )
-        return Code.EFFECTIVE_DOSE, problem, [dose.using("It is a physical or an RBE-weighted dose"), *dose.ignoring()]
+        return (
+            HoldCode.EFFECTIVE_DOSE,
+            problem,
+            [dose.using("It is a physical or an RBE-weighted dose"), *dose.ignoring()],
+        )
     if disputed := next(
         (s for s, target in entry.targets.items() if target.mean_gy and _grids_disagree(dose, s)), None
     ):
         choices = [choice(f"Use dose {uid}", "dose", dose=uid, use="as_is") for uid in dose.uids]
         return (
-            Code.CONFLICTING_DOSES,
+            HoldCode.CONFLICTING_DOSES,
             f'two doses of {entry.name} disagree on "{disputed.name}". Say which is right.',
             choices,
         )
@@ -86,7 +90,7 @@ def _on_scale(entry: Entry, dose: PlanDose, visit: Visit) -> Question | None:
         is_low = fractions <= 5 and LEAST_FRACTION_GY <= (top.d95_gy or 0) < LEAST_FRACTION_GY * fractions
     problem = f"the dose of {entry.name} is low enough for one of {fractions or 'several'} fractions. Is it?"
     choices = [dose.using("It is one fraction's", "per_fraction"), dose.using("It is right as it is"), *dose.ignoring()]
-    return (Code.PER_FRACTION_DOSE, problem, choices) if is_low else None
+    return (HoldCode.PER_FRACTION_DOSE, problem, choices) if is_low else None
 
 
 def _on_aim(entry: Entry, dose: PlanDose) -> Question | None:
@@ -102,7 +106,11 @@ def _on_aim(entry: Entry, dose: PlanDose) -> Question | None:
             f"its highest mean is {max(means_gy):.3g} Gy" if means_gy else "its grid reaches none"
         )
     choices = [*dose.ignoring(), dose.using("It is right as it is"), dose.using("It is one fraction's", "per_fraction")]
-    return Code.DOSE_MISSES_TARGET, f"{entry.name} {problem}. Check that dose and contours belong together.", choices
+    return (
+        HoldCode.DOSE_MISSES_TARGET,
+        f"{entry.name} {problem}. Check that dose and contours belong together.",
+        choices,
+    )
 
 
 def _on_level(entry: Entry, dose: PlanDose, visit: Visit) -> Question | None:
@@ -125,4 +133,4 @@ def _on_level(entry: Entry, dose: PlanDose, visit: Visit) -> Question | None:
     if not problems:
         return None
     problem = f"{entry.name} {problems[0]}. Send the right dose, or enter the right prescription."
-    return Code.DOSE_OFF_PRESCRIPTION, problem, [dose.using("The dose is right as it is"), *dose.ignoring()]
+    return HoldCode.DOSE_OFF_PRESCRIPTION, problem, [dose.using("The dose is right as it is"), *dose.ignoring()]

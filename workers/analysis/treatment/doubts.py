@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 
-from store.rules import Rules
+from store.settings.rules import Rules
 from workers.analysis.case import Run
 from workers.analysis.decisions import UseDose
 from workers.analysis.lesions.courses import Course, is_full_treatment
@@ -25,7 +25,7 @@ def course_of(entry: Entry, lesion: Track, count: Count) -> Course:
     return Course(fractions, margin_gy and margin_gy * count.share)
 
 
-class Review:
+class Doubts:
     """Weighs a patient's entries in time order. `to_first` has each analysed visit's matrix to the first."""
 
     def __init__(self, run: Run, entries: Sequence[Entry], to_first: Mapping[Visit, Floats]) -> None:

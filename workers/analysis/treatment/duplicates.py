@@ -11,7 +11,7 @@ from workers.analysis.case import Run
 from workers.analysis.decisions import SetPrescription, UseDose
 from workers.analysis.treatment.entries import Count, Entry
 from workers.analysis.treatment.plan_doses import PlanDose
-from workers.imaging.dose import best_known
+from workers.imaging.doses.grid import best_known
 from workers.imaging.rigid import IDENTITY, inverse, move
 from workers.imaging.volume import Floats
 

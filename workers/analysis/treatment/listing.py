@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from workers.analysis.case import Identity, Run
-from workers.analysis.holds import Choice, Code, Row
+from workers.analysis.holds import Choice, HoldCode, Row
 from workers.analysis.lesions.tracking import Track
 from workers.analysis.result import Prescription, Treatment
 from workers.analysis.treatment.entries import Count, Entry
@@ -150,4 +150,4 @@ def ask(run: Run, entries: Sequence[Entry], identities: Mapping[Track, Identity]
     ]
     at = next((entry.visit.key for entry in doubtful if entry.visit), None)
     message = f"How many fractions were delivered? {' '.join(reasons)}"
-    run.hold(Code.TREATMENT, sorted(entry.uid for entry in asked), message, choices, at)
+    run.hold(HoldCode.TREATMENT, sorted(entry.uid for entry in asked), message, choices, at)

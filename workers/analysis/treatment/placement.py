@@ -8,7 +8,7 @@ from pydicom.uid import RTDoseStorage, RTStructureSetStorage
 
 from workers.analysis.case import SAME_VISIT_DAYS, Run
 from workers.analysis.decisions import UseDose
-from workers.analysis.holds import Code, choice, ignoring
+from workers.analysis.holds import HoldCode, choice, ignoring
 from workers.analysis.treatment.counting import counted
 from workers.analysis.treatment.dose_assembly import assembled
 from workers.analysis.treatment.entries import Entry
@@ -93,7 +93,7 @@ def _placed(run: Run, inventory: Inventory, visits: Sequence[Visit], entry: Entr
         else "is in a frame of reference that no contoured MR is tied to. Send its contours, images or REG"
     )
     elsewhere = choice("It was not given, or not to the head", "fractions", dose=uid, delivered=0)
-    hold = run.hold(Code.UNPLACED_DOSE, uid, f"Dose {uid} {problem}.", [ignoring("this dose", uid), elsewhere])
+    hold = run.hold(HoldCode.UNPLACED_DOSE, uid, f"Dose {uid} {problem}.", [ignoring("this dose", uid), elsewhere])
     return replace(entry, problem=hold.message)
 
 

@@ -12,9 +12,9 @@ from workers.analysis.visits.inventory import Read
 from workers.dicom.dataset import Unreadable
 from workers.dicom.doses import Dose, read_dose_grid
 from workers.dicom.objects import Instance
-from workers.imaging.dose import DoseGrid, best_known, total
-from workers.imaging.dvh import Dvh, dvh
-from workers.imaging.sampling import sample
+from workers.imaging.doses.dvh import Dvh, dvh
+from workers.imaging.doses.grid import DoseGrid, best_known, total
+from workers.imaging.doses.sampling import sample
 from workers.imaging.shape import Solid
 from workers.imaging.volume import Floats
 

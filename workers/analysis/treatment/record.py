@@ -5,10 +5,10 @@ from dataclasses import replace
 from datetime import date
 
 from workers.analysis.case import SAME_VISIT_DAYS, Run
-from workers.analysis.lesions.courses import Dosing
+from workers.analysis.lesions.courses import Treated
 from workers.analysis.lesions.tracking import Sighting, Track
 from workers.analysis.treatment.dose_checks import checked
-from workers.analysis.treatment.doubts import Review, course_of
+from workers.analysis.treatment.doubts import Doubts, course_of
 from workers.analysis.treatment.duplicates import without_copies, without_drafts
 from workers.analysis.treatment.entries import Entry, Target
 from workers.analysis.treatment.targets import with_targets
@@ -50,7 +50,7 @@ def treatment_record(
     found = without_drafts(run, [_with_likely_lesions(entry, found, lesions, unsure) for entry in found])
     found = [checked(run, entry, entry.visit, entry.visit in unsure) if entry.visit else entry for entry in found]
     if has_doses and to_first:
-        found = Review(run, _without_ignored(run, inventory, found, to_first), to_first).weighed()
+        found = Doubts(run, _without_ignored(run, inventory, found, to_first), to_first).weighed()
     return sorted(
         found, key=lambda entry: (entry.day or date.max, entry.planned_on or date.max, entry.label, entry.uid)
     )
@@ -100,7 +100,7 @@ def _without_ignored(
             return replace(entry, problem=f"A decision ignores the dose of {entry.name}, and no other has come.")
         return replace(entry, set_aside="ignored")
 
-    return list(map(judged, entries, Review(run, entries, to_first).weighed())) if plan_uids else entries
+    return list(map(judged, entries, Doubts(run, entries, to_first).weighed())) if plan_uids else entries
 
 
 def in_sum_at(entries: Sequence[Entry], visit: Visit, pending: Sequence[Pending]) -> list[Entry]:
@@ -121,7 +121,7 @@ def in_sum_at(entries: Sequence[Entry], visit: Visit, pending: Sequence[Pending]
     return found if any(entry.doses or entry.withheld or entry.doubts for entry in found) else []
 
 
-def dosing_of(record: Sequence[Entry], entries: Sequence[Entry], sighting: Sighting) -> Dosing:
+def dosing_of(record: Sequence[Entry], entries: Sequence[Entry], sighting: Sighting) -> Treated:
     """What the roles need to know of a lesion at a visit. `entries` are those of the record in the sums there."""
     not_given = (one for one in record if one.doses and one.visit and not (one.set_aside or one.stands))
     here = [entry for entry in entries if entry.visit is sighting.visit]
@@ -139,7 +139,7 @@ def dosing_of(record: Sequence[Entry], entries: Sequence[Entry], sighting: Sight
         and not any(target.is_named for target in entry.targets.values())
         for entry in here
     )
-    return Dosing(
+    return Treated(
         courses=tuple(courses),
         has_doses=bool(entries) or any(one.day and one.day <= sighting.day for one in not_given),
         may_be_treated=beyond_grid,

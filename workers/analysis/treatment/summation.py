@@ -11,10 +11,10 @@ from workers.analysis.result import Cumulative
 from workers.analysis.treatment.entries import Entry
 from workers.analysis.treatment.plan_doses import Delivery, PlanDose, Source
 from workers.analysis.visits.assembly import Visit
-from workers.imaging.dose import best_known
-from workers.imaging.dvh import eqd2_gy, extreme_points, histogram
+from workers.imaging.doses.dvh import eqd2_gy, extreme_points, histogram
+from workers.imaging.doses.grid import best_known
+from workers.imaging.doses.sampling import sample
 from workers.imaging.rigid import inverse, move
-from workers.imaging.sampling import sample
 from workers.imaging.volume import Floats
 
 NEGLIGIBLE = 0.02

@@ -13,7 +13,7 @@ from workers.analysis.treatment.plan_doses import PlanDose
 from workers.analysis.treatment.prescriptions import named_in_plan, names, with_plan_wide
 from workers.analysis.visits.assembly import Drawing, Visit
 from workers.dicom.structures import Roi
-from workers.imaging.dose import best_known
+from workers.imaging.doses.grid import best_known
 from workers.imaging.shape import Shape
 
 WHOLE_BRAIN_MM3 = 600_000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from workers.analysis.case import Run
 from workers.analysis.decisions import Accept
-from workers.analysis.holds import Code, choice, ignoring
+from workers.analysis.holds import HoldCode, choice, ignoring
 from workers.analysis.visits.assembly import NotReady, Visit
 from workers.analysis.visits.scans import Scans
 from workers.imaging.rigid import IDENTITY
@@ -42,4 +42,4 @@ def _hold_registration(run: Run, visit: Visit, earlier: Visit, is_alone: bool) -
     series_uid = visit.scan.header.series_uid
     choices.append(choice("Use the registration as it is", "accept", series=series_uid, check="registration"))
     message = f"The MR of {visit.day} does not line up with that of {earlier.day}. Check that both show one person."
-    run.hold(Code.POOR_REGISTRATION, visit.key, message, choices)
+    run.hold(HoldCode.POOR_REGISTRATION, visit.key, message, choices)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from pydicom.uid import RTStructureSetStorage
 
-from store.rules import Rules
+from store.settings.rules import Rules
 from workers.analysis.case import Run
 from workers.analysis.decisions import Accept, ChooseSeries, MoveStudy, SamePerson
-from workers.analysis.holds import Choice, Code, choice, ignoring
-from workers.analysis.lesions.roi_names import Claim, classify
+from workers.analysis.holds import Choice, HoldCode, choice, ignoring
+from workers.analysis.roi_names import Claim, classify
 from workers.analysis.visits.exams import (
     Exam,
     Link,
@@ -120,7 +120,7 @@ def assemble(run: Run, inventory: Inventory, scans: Scans, exams: Sequence[Exam]
     return sorted(visits, key=lambda visit: (visit.taken_at, visit.key)), pending
 
 
-def _held(run: Run, code: Code, exam: Exam, message: str, choices: Sequence[Choice]) -> NotReady:
+def _held(run: Run, code: HoldCode, exam: Exam, message: str, choices: Sequence[Choice]) -> NotReady:
     run.hold(code, exam.key, message, choices)
     return NotReady(waiting=False)
 
@@ -144,9 +144,11 @@ def _visit(
         raise NotReady(waiting=False)
     if exam.taken_at is None:
         dating = choice("Give its date", "date", series=scan.header.series_uid, date=None)
-        raise _held(run, Code.NO_DATE, exam, f"{scan.name} has no date. Give the date of the scan.", [dating, ignore])
+        raise _held(
+            run, HoldCode.NO_DATE, exam, f"{scan.name} has no date. Give the date of the scan.", [dating, ignore]
+        )
     if problem := scans.problem(scan):
-        raise _held(run, Code.UNREADABLE, exam, f"{scan.name} of {exam.day} {problem}. Send it again.", [ignore])
+        raise _held(run, HoldCode.UNREADABLE, exam, f"{scan.name} of {exam.day} {problem}. Send it again.", [ignore])
     next_scan = min((e.taken_at for e in exams if e.taken_at and (e.taken_at - exam.taken_at).days >= 7), default=None)
     drawings = tuple(_drawing(run, inventory, scans, scan, one, next_scan) for one in links)
     if not exam.for_regions:
@@ -176,7 +178,7 @@ def is_same_person(run: Run, instances: Sequence[Instance], people: list[Person]
                 else "has no patient ID"
             )
             message = f"Study {study_uid} {problem}. Say whose it is."
-            run.hold(Code.IDENTITY, study_uid, message, [*[same] * bool(fields), moving, ignoring("it", study_uid)])
+            run.hold(HoldCode.IDENTITY, study_uid, message, [*[same] * bool(fields), moving, ignoring("it", study_uid)])
             return False
         seen.append(person)
     people[:] = dict.fromkeys(seen)
@@ -203,7 +205,7 @@ def _choose_scan(run: Run, inventory: Inventory, exam: Exam, links: list[Link]) 
         count = _shortfall(inventory, scan, naming)
         if run.is_awaited(arrivals, f"{what}: {count}." if count else f"{what} {flaw}."):
             raise NotReady(waiting=True)
-        raise _held(run, Code.MISSING_SLICES, exam, f"{what} {flaw}. Send the series again.", choices)
+        raise _held(run, HoldCode.MISSING_SLICES, exam, f"{what} {flaw}. Send the series again.", choices)
     if chosen:
         return scan
     fit = suitability(scan, exam.pins.rules.names, for_regions=exam.for_regions)
@@ -215,7 +217,7 @@ def _choose_scan(run: Run, inventory: Inventory, exam: Exam, links: list[Link]) 
         raise NotReady(waiting=True)
     if len(best) > 1 or (not naming and fit == Suitability.LOCALISER):
         message = f"It is not clear on which MR series {name_of(newest)} should be measured. Choose one."
-        raise _held(run, Code.AMBIGUOUS_SERIES, exam, message, choices)
+        raise _held(run, HoldCode.AMBIGUOUS_SERIES, exam, message, choices)
     return scan
 
 
@@ -311,11 +313,11 @@ def _drawing(
                 f"{other.name} does not line up with {scan.name} under {how}. "
                 "Check that both are this patient's, and send a correct REG."
             )
-            raise _held(run, Code.POOR_REGISTRATION, one.exam, message, [accept, ignore])
+            raise _held(run, HoldCode.POOR_REGISTRATION, one.exam, message, [accept, ignore])
         note = f"The contours were drawn on {other.name} and carried over by {how}."
         return Drawing(structures, fit.matrix, other, inputs, note, late)
     if chain is None:
         message = f"{name_of(structures)} was drawn on images that cannot be read. Send them again, or send the REG."
-        raise _held(run, Code.MISSING_IMAGES, one.exam, message, [ignore])
+        raise _held(run, HoldCode.MISSING_IMAGES, one.exam, message, [ignore])
     note = "The contours were carried over by the planning system's registration, with no images at hand to check it."
     return Drawing(structures, chain.matrix, None, inputs, note, late)

@@ -11,8 +11,8 @@ from pydicom.uid import RTDoseStorage
 from workers.analysis.cache import fingerprint
 from workers.analysis.case import Pins, Run
 from workers.analysis.decisions import ChooseSeries, SetDate
-from workers.analysis.holds import Choice, Code, choice, ignoring
-from workers.analysis.lesions.roi_names import Claim, classify
+from workers.analysis.holds import Choice, HoldCode, choice, ignoring
+from workers.analysis.roi_names import Claim, classify
 from workers.analysis.visits.inventory import Inventory, Read
 from workers.analysis.visits.mr_sequences import is_flair
 from workers.dicom.objects import Instance
@@ -228,6 +228,6 @@ def _unplaced(
     waiting = run.is_awaited(arrivals, f"{name_of(structures)}: {count}, and an MR.")
     if not waiting:
         choices = [*series_choices(structures, offered), ignoring("this structure set", structures.uid)]
-        run.hold(Code.MISSING_IMAGES, structures.uid, f"{name_of(structures)} {problem}.", choices)
+        run.hold(HoldCode.MISSING_IMAGES, structures.uid, f"{name_of(structures)} {problem}.", choices)
     dated = min(filter(None, (source.instance.header.taken_at, structures.drawn_at)), default=None)
     return Pending(dated and dated.date(), waiting) if has_lesions else None

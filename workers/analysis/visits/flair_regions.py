@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 
-from store.rules import Rules
+from store.settings.rules import Rules
 from workers.analysis.cache import fingerprint
 from workers.analysis.case import Run
 from workers.analysis.decisions import REGIONS, BevacizumabCourse, Decisions, UseRoi, roi_ref
-from workers.analysis.lesions.roi_names import Claim, classify, is_vague
+from workers.analysis.roi_names import Claim, classify, is_vague
 from workers.analysis.visits.exams import Exam, Link
 from workers.analysis.visits.inventory import Inventory
 from workers.dicom.structures import Roi, StructureSet

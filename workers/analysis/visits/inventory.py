@@ -13,7 +13,7 @@ from pydicom import Dataset, uid
 
 from workers.analysis.case import Run
 from workers.analysis.decisions import Ignore, KeepVersion
-from workers.analysis.holds import Code, choice, ignoring
+from workers.analysis.holds import HoldCode, choice, ignoring
 from workers.dicom import dataset as dcm
 from workers.dicom.dataset import Unreadable
 from workers.dicom.doses import Dose, read_dose
@@ -95,7 +95,7 @@ def take_inventory(run: Run) -> Inventory:
                 hold_versions(run, f"The {noun} {instance.uid}", disputed[instance.uid])
             elif isinstance(content, Unreadable):
                 message = f"The {noun} {instance.uid} {content}. Export it again."
-                run.hold(Code.UNREADABLE, instance.uid, message, [ignoring(f"this {noun}", instance.uid)])
+                run.hold(HoldCode.UNREADABLE, instance.uid, message, [ignoring(f"this {noun}", instance.uid)])
             else:
                 contents.append(Read(instance, content))
                 continue
@@ -138,7 +138,7 @@ def hold_versions(run: Run, what: str, versions: Sequence[Instance]) -> None:
         for n, digest in enumerate(digests, 1)
     ]
     message = f"{what} arrived in {len(versions)} versions with different content. Choose the one to use."
-    run.hold(Code.CONFLICTING_VERSIONS, sop_uid, message, [*choices, ignoring("all of them", sop_uid)])
+    run.hold(HoldCode.CONFLICTING_VERSIONS, sop_uid, message, [*choices, ignoring("all of them", sop_uid)])
 
 
 def _attempt(reader: Callable[[Path], T], path: Path) -> T | Unreadable:
@@ -165,7 +165,7 @@ def _instances(run: Run) -> tuple[list[Instance], list[Instance]]:
                 repaired = any(_is_start_of(file, other) for other in files)
                 if not repaired and not ignored & {file.digest, file.series_uid}:
                     message = f"An object of series {file.series_uid} {header}. Send it again, or ignore it."
-                    run.hold(Code.UNREADABLE, file.digest, message, [ignoring("this object", file.digest)])
+                    run.hold(HoldCode.UNREADABLE, file.digest, message, [ignoring("this object", file.digest)])
             elif not header.is_ours:
                 is_ignored = ignored & {header.sop_uid, header.series_uid, header.study_uid}
                 (left_out if is_ignored else instances).append(Instance(file, header))

@@ -3,7 +3,7 @@
 import re
 from enum import IntEnum
 
-from store.rules import Names, matches
+from store.settings.rules import Names, matches
 from workers.dicom.header import Acquisition
 from workers.dicom.series import Stack
 

@@ -6,8 +6,8 @@ from workers.analysis.cache import fingerprint
 from workers.analysis.case import Run
 from workers.dicom.dataset import Unreadable
 from workers.dicom.series import Stack, load
-from workers.imaging import registration
-from workers.imaging.registration import Fit
+from workers.imaging.registration import fitting
+from workers.imaging.registration.fitting import RigidFit
 from workers.imaging.volume import Floats, Volume
 
 _KEYS: WeakKeyDictionary[Stack, str] = WeakKeyDictionary()
@@ -44,16 +44,16 @@ class Scans:
 
         return self._cache.get("readable", key_of(stack), attempt)
 
-    def register(self, fixed: Stack, moving: Stack) -> Fit:
+    def register(self, fixed: Stack, moving: Stack) -> RigidFit:
         inputs = key_of(fixed), key_of(moving)
-        return self._cache.get("fit", inputs, lambda: registration.register(self._sketch(fixed), self._sketch(moving)))
+        return self._cache.get("fit", inputs, lambda: fitting.register(self._sketch(fixed), self._sketch(moving)))
 
-    def check(self, fixed: Stack, moving: Stack, matrix: Floats) -> Fit:
+    def check(self, fixed: Stack, moving: Stack, matrix: Floats) -> RigidFit:
         inputs = key_of(fixed), key_of(moving), matrix.tolist()
         return self._cache.get(
-            "check", inputs, lambda: registration.check(self._sketch(fixed), self._sketch(moving), matrix)
+            "check", inputs, lambda: fitting.check(self._sketch(fixed), self._sketch(moving), matrix)
         )
 
     def _sketch(self, stack: Stack) -> Volume:
         is_ct = stack.header.acquisition is None
-        return self._cache.get("sketch", key_of(stack), lambda: registration.sketch(self.volume(stack), ct=is_ct))
+        return self._cache.get("sketch", key_of(stack), lambda: fitting.sketch(self.volume(stack), ct=is_ct))

@@ -8,16 +8,16 @@ from models.bevacizumab.calculator import as_input
 from models.bevacizumab.columns import FLAIR, GRADE, INTERVALS, VOLUME, covariate_fault
 from models.bevacizumab.response import agreement
 from models.bevacizumab.score import Score
-from models.card import NOT_FOR_PATIENTS
-from models.model_file import Logistic, ModelFile
-from models.prediction import Prediction, Withheld, predict
-from models.tables import column_key
+from models.files.card import NOT_FOR_PATIENTS
+from models.files.model_file import Logistic, ModelFile
+from models.files.prediction import Prediction, Withheld, predict
+from models.tables.table import column_key
 from store.identity import is_phantom_issuer
 from workers.analysis.cache import Cache, fingerprint
 from workers.analysis.case import Case
-from workers.analysis.core import Analysis
 from workers.analysis.decisions import BevacizumabCourse, SetOutcome
-from workers.assessments.bevacizumab.findings import Findings, Necrosis
+from workers.analysis.pipeline import Analysis
+from workers.assessments.bevacizumab.findings import BevacizumabFindings, NecrosisLesion
 from workers.assessments.bevacizumab.lesions import find
 from workers.assessments.bevacizumab.report import illustrations, statement
 from workers.assessments.interface import Assessed, Forecast, InUse, Subject
@@ -69,16 +69,16 @@ def assess(case: Case, analysis: Analysis, models: InUse[ModelFile], cache: Cach
 
 
 class _Scorer:
-    def __init__(self, case: Case, analysis: Analysis, findings: Findings, cache: Cache) -> None:
+    def __init__(self, case: Case, analysis: Analysis, findings: BevacizumabFindings, cache: Cache) -> None:
         self._is_phantom, self._covariates = is_phantom_issuer(case.issuer), findings.covariates
         self._predictor, self._regions = Predictor(analysis, cache), {one.key: one for one in analysis.regions}
 
-    def lacks(self, model: ModelFile, lesion: Necrosis) -> list[str]:
+    def lacks(self, model: ModelFile, lesion: NecrosisLesion) -> list[str]:
         """What the model needs beyond the dates, and has not been entered."""
         absent = [name for name, value in _clinical(model, lesion, self._covariates).items() if value is None]
         return ["the LENT/SOMA grade before bevacizumab" if n == GRADE else f"a value for {n}" for n in absent]
 
-    def scored(self, model: ModelFile, lesion: Necrosis) -> Necrosis:
+    def scored(self, model: ModelFile, lesion: NecrosisLesion) -> NecrosisLesion:
         if waits_for := (*lesion.waits_for, *self.lacks(model, lesion)):
             return lesion.model_copy(update={"model": model.id, "waits_for": waits_for})
         verdict, score = self.verdict(model, lesion), Score.of(model)
@@ -87,7 +87,7 @@ class _Scorer:
         value = score.value(verdict.contributions) if score else None
         return lesion.model_copy(update={"model": model.id, "prediction": verdict, "score": value})
 
-    def verdict(self, model: ModelFile, lesion: Necrosis) -> Prediction | Withheld:
+    def verdict(self, model: ModelFile, lesion: NecrosisLesion) -> Prediction | Withheld:
         if model.card.synthetic and not self._is_phantom:
             return Withheld("unlike_training", NOT_FOR_PATIENTS, model.id)
         if lesion.cavity:
@@ -110,28 +110,30 @@ class _Scorer:
         return verdict
 
 
-def _subjects(case: Case, analysis: Analysis, findings: Findings, models: InUse[ModelFile]) -> Iterator[Subject]:
+def _subjects(
+    case: Case, analysis: Analysis, findings: BevacizumabFindings, models: InUse[ModelFile]
+) -> Iterator[Subject]:
     """A report for each baseline FLAIR, once one of its lesions has all that a prediction needs."""
     is_phantom = is_phantom_issuer(case.issuer)
-    for stage in analysis.region_stages:
-        key, model = stage.visit.key, models.reporting_on(stage.visit.key)
+    for tracked in analysis.region_visits:
+        key, model = tracked.visit.key, models.reporting_on(tracked.visit.key)
         lesions = [one for one in findings.lesions if one.baseline.time_point == key]
         if not model or all(one.waits_for for one in lesions) or (model.card.synthetic and not is_phantom):
             continue
         holds = [f"On hold: {hold.message}" for hold in analysis.result.holds if hold.time_point == key]
-        digests = sorted(instance.file.digest for instance in stage.inputs)
+        digests = sorted(instance.file.digest for instance in tracked.inputs)
         yield Subject(
             key=key,
-            inputs=fingerprint(digests, str(stage.visit.day), holds, _entered(model, lesions, findings)),
+            inputs=fingerprint(digests, str(tracked.visit.day), holds, _entered(model, lesions, findings)),
             model=model.id,
-            study=filed_under(case, stage, [*analysis.stages, *analysis.region_stages]),
-            evidence=stage.inputs,
+            study=filed_under(case, tracked, [*analysis.tracked_visits, *analysis.region_visits]),
+            evidence=tracked.inputs,
             statement=statement(lesions, model, holds),
             illustrations=partial(illustrations, analysis, key, lesions),
         )
 
 
-def _entered(model: ModelFile, lesions: Sequence[Necrosis], findings: Findings) -> list[object]:
+def _entered(model: ModelFile, lesions: Sequence[NecrosisLesion], findings: BevacizumabFindings) -> list[object]:
     """What a report rests on besides its objects. Nothing that follows the treatment is in it."""
     return [
         (
@@ -143,7 +145,7 @@ def _entered(model: ModelFile, lesions: Sequence[Necrosis], findings: Findings) 
     ]
 
 
-def _clinical(model: ModelFile, lesion: Necrosis, covariates: dict[str, str]) -> dict[str, float | str | None]:
+def _clinical(model: ModelFile, lesion: NecrosisLesion, covariates: dict[str, str]) -> dict[str, float | str | None]:
     """The model's inputs that people enter, other than the intervals."""
     known = covariates | {GRADE: lesion.course.grade_before}
     names = (name for name in model.inputs if not name.startswith(FLAIR) and name not in (*INTERVALS, VOLUME))
@@ -158,7 +160,7 @@ def _features_of(model: ModelFile) -> dict[str, str]:
     return {column: _FEATURES[column.lower()] for column in model.inputs if column.lower() in _FEATURES}
 
 
-def _is_open(case: Case, lesion: Necrosis) -> bool:
+def _is_open(case: Case, lesion: NecrosisLesion) -> bool:
     """An outcome that was entered and withdrawn has been seen all the same."""
     entered = [one.decision for one in case.decisions]
     graded = any(isinstance(one, BevacizumabCourse) and one.grade_after is not None for one in entered)

@@ -5,17 +5,17 @@ from typing import Any
 
 from workers.analysis.decisions import BevacizumabCourse, Decisions, Event
 from workers.assessments.bevacizumab.decisions import BevacizumabCovariate
-from workers.assessments.bevacizumab.findings import Course
+from workers.assessments.bevacizumab.findings import Dates
 
 
-def course_of(decisions: Decisions, rois: Collection[str] = ()) -> Course:
+def course_of(decisions: Decisions, rois: Collection[str] = ()) -> Dates:
     """The patient's, and over those the values given for the lesion that these ROIs show."""
     fields: dict[str, Any] = {}
     for decision in (*decisions.all(BevacizumabCourse, roi=[None]), *decisions.all(BevacizumabCourse, roi=rois)):
         fields |= decision.given
     doses = [event.date for event in decisions.all(Event, event=["bevacizumab"], roi=[None, *rois])]
     since_diagnosis = [day for day in doses if day >= fields.get("diagnosis", day)]
-    return Course(**{"first_dose": min(since_diagnosis, default=None), **fields})
+    return Dates(**{"first_dose": min(since_diagnosis, default=None), **fields})
 
 
 def covariates_of(decisions: Decisions) -> dict[str, str]:

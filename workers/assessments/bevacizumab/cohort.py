@@ -3,7 +3,7 @@
 from collections import Counter
 
 from models.bevacizumab.columns import ACQUISITION, DATE, FLAIR, GRADE, REQUIRED, RESPONSE, SEQUENCE, VOLUME
-from models.model_file import ModelFile
+from models.files.model_file import ModelFile
 from models.statistics.prospective import ProspectiveScore
 from workers.assessments.cohorts import name_of, real_or_phantoms, scored_by
 from workers.assessments.interface import CohortTable, Row, Site
@@ -12,14 +12,14 @@ from workers.features.profiles import PROFILES
 
 
 def cohort_rows(site: Site, *, identified: bool = False, profile: str = "standard") -> CohortTable:
-    from workers.assessments.bevacizumab.findings import Findings  # not needed to list the models
+    from workers.assessments.bevacizumab.findings import BevacizumabFindings  # not needed to list the models
 
     patients, synthetic = real_or_phantoms(site.assessed("bevacizumab"))
     exclusions: Counter[str] = Counter()
     rows: list[dict[str, object]] = []
     covariates: set[str] = set()
     for patient in patients:
-        findings = Findings.model_validate(patient.content)
+        findings = BevacizumabFindings.model_validate(patient.content)
         stored = site.feature_sets(patient.patient, [lesion.feature_key for lesion in findings.lesions])
         features = {one.key: one for one in stored if one.profile == profile}
         for lesion in findings.lesions:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, ConfigDict, Field
 
 from models.bevacizumab.columns import covariate_fault
-from models.tables import column_key
+from models.tables.table import column_key
 from workers.analysis.decisions import Decision
 
 

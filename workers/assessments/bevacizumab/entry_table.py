@@ -9,11 +9,11 @@ from typing import Any
 
 from models.bevacizumab.columns import covariate_fault
 from models.bevacizumab.response import GRADES
-from models.dates import read_dates
-from models.tables import Table, TableError, column_key, is_missing, read_table
+from models.tables.dates import read_dates
+from models.tables.table import Table, TableError, column_key, is_missing, read_table
 from workers.analysis.decisions import Decisions
 from workers.assessments.bevacizumab.clinical import course_of, covariates_of
-from workers.assessments.bevacizumab.findings import Findings
+from workers.assessments.bevacizumab.findings import BevacizumabFindings
 from workers.assessments.cohorts import name_of
 from workers.assessments.entry_tables import Imported, rois_of, texts
 from workers.assessments.interface import Site
@@ -28,7 +28,7 @@ _NUMERALS = ("0", "i", "ii", "iii", "iv")
 
 
 @dataclass(frozen=True)
-class Entry:
+class EnteredRow:
     """One row, without its blanks."""
 
     patient: str
@@ -39,7 +39,7 @@ class Entry:
 
 def entered_table(site: Site) -> tuple[list[str], list[list[object]]]:
     """A row for each patient with what has been entered, and one more for each lesion with values of its own."""
-    everyone = [(row, Findings.model_validate(row.content)) for row in site.assessed("bevacizumab")]
+    everyone = [(row, BevacizumabFindings.model_validate(row.content)) for row in site.assessed("bevacizumab")]
     covariates = sorted({name for _, findings in everyone for name in findings.covariates})
     rows: list[list[object]] = []
     for patient, findings in everyone:
@@ -51,7 +51,7 @@ def entered_table(site: Site) -> tuple[list[str], list[list[object]]]:
     return [*COLUMNS, *(COVARIATE + name for name in covariates)], rows
 
 
-def read_entries(table: Table) -> list[Entry]:
+def read_entries(table: Table) -> list[EnteredRow]:
     dated = [column for column in DATES if column in table]
     course: dict[str, list[Any]] = {DATES[column]: read_dates(table, column, dated) for column in dated}
     course |= {column: _grades(table, column) for column in GRADE_COLUMNS if column in table}
@@ -60,7 +60,7 @@ def read_entries(table: Table) -> list[Entry]:
     if not (course or covariates):
         raise TableError(f"{table.source} has none of the columns {', '.join(COLUMNS[2:])}.")
     return [
-        Entry(
+        EnteredRow(
             patient,
             "" if is_missing(lesion) else lesion,
             {field: values[row] for field, values in course.items() if values[row] is not None},
@@ -96,7 +96,7 @@ def import_table(site: Site, path: Path) -> Imported:
     return Imported(len(table), stored, tuple(unused))
 
 
-def _changes(decisions: Decisions, entry: Entry, rois: list[str]) -> Iterator[Mapping[str, Any]]:
+def _changes(decisions: Decisions, entry: EnteredRow, rois: list[str]) -> Iterator[Mapping[str, Any]]:
     standing, known = course_of(decisions, rois), covariates_of(decisions)
     if changed := {field: value for field, value in entry.course.items() if getattr(standing, field) != value}:
         if fault := standing.model_copy(update=changed).fault:

@@ -3,12 +3,12 @@
 import datetime
 
 from models.bevacizumab.response import Agreement, out_of_order
-from models.prediction import Prediction
+from models.files.prediction import Prediction
 from models.records import Record
 from workers.analysis.decisions import Side
 
 
-class Course(Record):
+class Dates(Record):
     """The dates and LENT/SOMA grades that hold for a patient or a lesion."""
 
     radiotherapy: datetime.date | None = None
@@ -32,7 +32,7 @@ class Measured(Record):
     in_window: bool
 
 
-class Necrosis(Record):
+class NecrosisLesion(Record):
     """One lesion. `waits_for` and `response_waits_for` each continue "waits for"."""
 
     label: str
@@ -40,7 +40,7 @@ class Necrosis(Record):
     roi: str
     roi_name: str
     side: Side
-    course: Course
+    course: Dates
     irb_months: float | None
     ibt_months: float | None
     baseline: Measured
@@ -81,9 +81,9 @@ class OtherRegion(Record):
     reason: str
 
 
-class Findings(Record):
-    course: Course
+class BevacizumabFindings(Record):
+    course: Dates
     covariates: dict[str, str]
-    lesions: tuple[Necrosis, ...]
+    lesions: tuple[NecrosisLesion, ...]
     others: tuple[OtherRegion, ...]
     agreement: Agreement | None = None

@@ -5,15 +5,15 @@ from datetime import date, timedelta
 
 from models.bevacizumab.columns import ACQUISITION, GRADE, IBT, IRB, SEQUENCE, VOLUME
 from models.bevacizumab.response import months_between, observed_response, volume_change
-from store.rules import Bevacizumab
+from store.settings.rules import Bevacizumab
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case
-from workers.analysis.core import Analysis
 from workers.analysis.decisions import REGIONS, Decisions, SetOutcome
+from workers.analysis.pipeline import Analysis
 from workers.analysis.result import Lesion, Observation
 from workers.analysis.visits.laterality import midline_mm, side_of
 from workers.assessments.bevacizumab.clinical import course_of, covariates_of
-from workers.assessments.bevacizumab.findings import Course, Findings, Measured, Necrosis, OtherRegion
+from workers.assessments.bevacizumab.findings import BevacizumabFindings, Dates, Measured, NecrosisLesion, OtherRegion
 from workers.assessments.pulsar.model_inputs import sequence_of
 from workers.reports.wording import count, day
 
@@ -22,13 +22,13 @@ USUAL_DAYS_TO_RESPONSE = 14
 Window = tuple[date, date]
 
 
-def find(case: Case, analysis: Analysis, cache: Cache) -> Findings:
+def find(case: Case, analysis: Analysis, cache: Cache) -> BevacizumabFindings:
     study = _Study(case, analysis, cache)
     found = [study.examine(lesion) for lesion in analysis.result.lesions if lesion.kind in REGIONS]
-    return Findings(
+    return BevacizumabFindings(
         course=course_of(study.decisions),
         covariates=covariates_of(study.decisions),
-        lesions=tuple(one for one in found if isinstance(one, Necrosis)),
+        lesions=tuple(one for one in found if isinstance(one, NecrosisLesion)),
         others=tuple(one for one in found if isinstance(one, OtherRegion)),
     )
 
@@ -37,11 +37,11 @@ class _Study:
     def __init__(self, case: Case, analysis: Analysis, cache: Cache) -> None:
         self.decisions, self._rules = Decisions(case.decisions), case.rules.bevacizumab
         self._scans, self._cache = analysis.scans, cache
-        self._stages = {stage.visit.key: stage for stage in analysis.region_stages}
+        self._stages = {tracked.visit.key: tracked for tracked in analysis.region_visits}
         self._refs = {identity.label: identity.rois for identity in analysis.identities}
         self._featured = {one.key for one in analysis.regions if one.image == "flair" and not one.volume_only}
 
-    def examine(self, lesion: Lesion) -> Necrosis | OtherRegion | None:
+    def examine(self, lesion: Lesion) -> NecrosisLesion | OtherRegion | None:
         """None for a region that has never been measured."""
         refs = self._refs[lesion.label]
         course = course_of(self.decisions, refs)
@@ -67,8 +67,8 @@ class _Study:
             months_between(course.radiotherapy, course.diagnosis),
             months_between(course.diagnosis, course.first_dose),
         )
-        stage = self._stages[first.time_point]
-        scan = stage.time_point
+        tracked = self._stages[first.time_point]
+        scan = tracked.time_point
         columns: dict[str, float | str | None] = {VOLUME: first.volume_mm3, GRADE: course.grade_before}
         columns |= dict(zip((IRB, IBT), intervals, strict=True)) | {SEQUENCE: sequence_of(scan)}
         columns |= dict(zip(ACQUISITION, (max(scan.voxel_mm), scan.voxel_mm[2]), strict=True))
@@ -81,12 +81,12 @@ class _Study:
             "outcome not assessable": entered and not entered.assessable,
             "response not known yet": response is None,
         }
-        return Necrosis(
+        return NecrosisLesion(
             label=lesion.label,
             tracking_uid=lesion.tracking_uid,
             roi=first.rois[0],
             roi_name=first.roi_name or "",
-            side=side_of((first.centroid_mm or (0,))[0], midline_mm(self._cache, self._scans, stage.visit.scan)),
+            side=side_of((first.centroid_mm or (0,))[0], midline_mm(self._cache, self._scans, tracked.visit.scan)),
             course=course,
             irb_months=intervals[0],
             ibt_months=intervals[1],
@@ -114,11 +114,13 @@ class _Study:
     def _is_passed_over(self, lesion: Lesion, window: Window) -> bool:
         """Whether there is a baseline FLAIR, on which this lesion is neither a necrosis nor on hold."""
         held = {one.time_point for one in lesion.observations if one.state == "held"}
-        stages = (stage for key, stage in self._stages.items() if key not in held and not stage.has_unplaced_lesion)
-        return any(stage.visit.on_flair and _within(stage.visit.day, window) for stage in stages)
+        tracked_visits = (
+            tracked for key, tracked in self._stages.items() if key not in held and not tracked.has_unplaced_lesion
+        )
+        return any(tracked.visit.on_flair and _within(tracked.visit.day, window) for tracked in tracked_visits)
 
     def _followup(
-        self, lesion: Lesion, baseline: Measured, course: Course, entered: SetOutcome | None
+        self, lesion: Lesion, baseline: Measured, course: Dates, entered: SetOutcome | None
     ) -> Measured | None:
         """The later FLAIR that is nearest to two weeks after the last dose."""
         window = _response_window(course, self._rules)
@@ -135,7 +137,7 @@ class _Study:
         usual = last_dose + timedelta(USUAL_DAYS_TO_RESPONSE) if last_dose else date.max
         return min(later, key=lambda one: (not one.in_window, abs(one.date - usual)), default=None)
 
-    def _response_lacks(self, course: Course, baseline: Measured, followup: Measured | None) -> Iterator[str]:
+    def _response_lacks(self, course: Dates, baseline: Measured, followup: Measured | None) -> Iterator[str]:
         if course.grade_before is None:
             yield "the LENT/SOMA grade before bevacizumab"
         if course.grade_after is None:
@@ -150,7 +152,7 @@ class _Study:
             yield f"its outline on a FLAIR from {day(window[0])} to {day(window[1])}, or a typed volume"
 
 
-def _lacks(course: Course, baseline: Measured, window: Window | None) -> Iterator[str]:
+def _lacks(course: Dates, baseline: Measured, window: Window | None) -> Iterator[str]:
     dates = {
         "radiotherapy": course.radiotherapy,
         "the diagnosis": course.diagnosis,
@@ -163,11 +165,11 @@ def _lacks(course: Course, baseline: Measured, window: Window | None) -> Iterato
         yield f"a FLAIR within {count((window[1] - window[0]).days, 'day')} before the first dose on {day(window[1])}"
 
 
-def _last_dose(course: Course, rules: Bevacizumab) -> date | None:
+def _last_dose(course: Dates, rules: Bevacizumab) -> date | None:
     return course.last_dose or (course.first_dose and course.first_dose + timedelta(rules.course_days))
 
 
-def _response_window(course: Course, rules: Bevacizumab) -> Window | None:
+def _response_window(course: Dates, rules: Bevacizumab) -> Window | None:
     """With no date for the last dose, the course may have been of any length up to a full one."""
     last_dose = _last_dose(course, rules)
     if not (course.first_dose and last_dose):

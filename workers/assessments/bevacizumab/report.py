@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from models.bevacizumab.clinical import Predictor
+from models.bevacizumab.clinical import Covariate
 from models.bevacizumab.columns import FLAIR
 from models.bevacizumab.response import LEAST_REDUCTION, agreement
 from models.bevacizumab.score import Score
-from models.model_file import ModelFile
-from models.prediction import Prediction
+from models.files.model_file import ModelFile
+from models.files.prediction import Prediction
 from models.report.frame import rounded
 from workers.analysis.cache import fingerprint
-from workers.analysis.core import Analysis
-from workers.assessments.bevacizumab.findings import Findings, Measured, Necrosis
+from workers.analysis.pipeline import Analysis
+from workers.assessments.bevacizumab.findings import BevacizumabFindings, Measured, NecrosisLesion
 from workers.pictures.scenes import scenes_of
 from workers.pictures.slices import Overlays, slice_of
 from workers.pictures.views import PLANES, head_view, lesion_views
@@ -31,7 +31,7 @@ _MONTHS = Code("mo", "UCUM", "month")
 _PIXELS = 260
 
 
-def statement(lesions: Sequence[Necrosis], model: ModelFile, holds: Sequence[str]) -> Statement:
+def statement(lesions: Sequence[NecrosisLesion], model: ModelFile, holds: Sequence[str]) -> Statement:
     verdict = agreement([one.probability for one in lesions])
     together = (
         [Value(private("AGREEMENT", "Agreement of the lesions"), verdict.word, note=verdict.sentence)]
@@ -52,7 +52,7 @@ def statement(lesions: Sequence[Necrosis], model: ModelFile, holds: Sequence[str
     )
 
 
-def illustrations(analysis: Analysis, key: str, lesions: Sequence[Necrosis]) -> list[Illustration]:
+def illustrations(analysis: Analysis, key: str, lesions: Sequence[NecrosisLesion]) -> list[Illustration]:
     scene, rows = scenes_of(analysis)[key], []
     for lesion in lesions:
         views = lesion_views([scene], lesion.label)
@@ -62,11 +62,11 @@ def illustrations(analysis: Analysis, key: str, lesions: Sequence[Necrosis]) -> 
     return rows
 
 
-def name_of(lesion: Necrosis) -> str:
+def name_of(lesion: NecrosisLesion) -> str:
     return f"{lesion.label}, {lesion.side}"
 
 
-def prediction_in_words(lesion: Necrosis) -> str:
+def prediction_in_words(lesion: NecrosisLesion) -> str:
     if lesion.prediction:
         return wording.forecast(lesion.prediction)
     if lesion.withheld:
@@ -74,7 +74,7 @@ def prediction_in_words(lesion: Necrosis) -> str:
     return f"The prediction waits for {_listed(lesion.waits_for)}." if lesion.waits_for else f"{wording.NO_MODEL}."
 
 
-def response_in_words(lesion: Necrosis) -> str:
+def response_in_words(lesion: NecrosisLesion) -> str:
     before, after = lesion.course.grade_before, lesion.course.grade_after
     if lesion.response is None:
         if lesion.excluded == "outcome not assessable":
@@ -88,13 +88,13 @@ def response_in_words(lesion: Necrosis) -> str:
     return f"{'Responded' if lesion.response else 'Did not respond'}: {why}."
 
 
-def patient_in_words(findings: Findings) -> str | None:
+def patient_in_words(findings: BevacizumabFindings) -> str | None:
     if not findings.lesions:
         return "The prediction waits for a FLAIR with the necrosis outlined."
     return findings.agreement and findings.agreement.sentence
 
 
-def facts(lesion: Necrosis) -> dict[str, str]:
+def facts(lesion: NecrosisLesion) -> dict[str, str]:
     """What is known of a lesion, for a screen."""
 
     def volume(one: Measured) -> str:
@@ -117,7 +117,7 @@ def _listed(things: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(things[:-1]), *things[-1:])))
 
 
-def _headline(lesion: Necrosis) -> Headline:
+def _headline(lesion: NecrosisLesion) -> Headline:
     found = lesion.prediction
     if found is None:
         return Headline(name_of(lesion), "Withheld" if lesion.withheld else "Waiting", prediction_in_words(lesion))
@@ -127,7 +127,7 @@ def _headline(lesion: Necrosis) -> Headline:
     )
 
 
-def _group(lesion: Necrosis, model: ModelFile) -> Group:
+def _group(lesion: NecrosisLesion, model: ModelFile) -> Group:
     course, volume_mm3 = lesion.course, lesion.baseline.volume_mm3
     values = [
         Value(private("ROI_NAME", "ROI name"), lesion.roi_name),
@@ -180,7 +180,7 @@ def contributions(found: Prediction) -> Iterator[tuple[str, str, float]]:
     if features := [one.effect for one in found.contributions if one.name.startswith(FLAIR)]:
         yield "Radiomics score", wording.count(len(features), "feature"), math.fsum(features)
     for one in (one for one in found.contributions if not one.name.startswith(FLAIR)):
-        yield Predictor(one.name).title, f"At {rounded(one.measured[0][1])}", one.effect
+        yield Covariate(one.name).title, f"At {rounded(one.measured[0][1])}", one.effect
 
 
 def _model(model: ModelFile) -> Iterator[Value]:

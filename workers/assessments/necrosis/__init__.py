@@ -8,5 +8,5 @@ ASSESSMENT = Assessment(
     question="Will a patient develop radiation necrosis?",
     cohort_row="treated patient with an outcome and enough follow-up",
     first_series_number=9200,
-    applies=lambda case, analysis: analysis.stages,
+    applies=lambda case, analysis: analysis.tracked_visits,
 )

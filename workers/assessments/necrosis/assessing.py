@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from models.card import NOT_FOR_PATIENTS
+from models.files.card import NOT_FOR_PATIENTS
+from models.files.prediction import Withheld
 from models.necrosis.model_file import NetworkFile
 from models.necrosis.risk import Risk, predict
 from models.necrosis.variables import NECROSIS
-from models.prediction import Withheld
 from store.identity import is_phantom_issuer
 from workers.analysis.cache import Cache, fingerprint
 from workers.analysis.case import Case, Run
-from workers.analysis.core import Analysis
+from workers.analysis.pipeline import Analysis
 from workers.anatomy.measuring import measure_factors
 from workers.assessments.interface import Assessed, Forecast, InUse, Subject
 from workers.assessments.necrosis.clinical import clinical_variables, outcome_of
 from workers.assessments.necrosis.decisions import NecrosisOutcome, UseLabelMap
 from workers.assessments.necrosis.exposure import Exposure, exposure_of
-from workers.assessments.necrosis.findings import ISODOSES, Findings, Isodoses
+from workers.assessments.necrosis.findings import ISODOSES, Isodoses, NecrosisFindings
 from workers.assessments.necrosis.report import illustrations, statement
 from workers.reports.adaptation import filed_under
 
@@ -46,7 +46,7 @@ def assess(case: Case, analysis: Analysis, models: InUse[NetworkFile], cache: Ca
     exposure = exposure_of(run, analysis, entered.first_seen if entered else None)
     maps = _label_maps(run, exposure)
     factors = measure_factors(
-        exposure.stages,
+        exposure.tracked_visits,
         exposure.result,
         analysis.scans,
         cache,
@@ -57,10 +57,10 @@ def assess(case: Case, analysis: Analysis, models: InUse[NetworkFile], cache: Ca
     )
     if factors is None:
         return None
-    first, study = exposure.treated[0].visit, filed_under(case, exposure.treated[0], analysis.stages)
-    findings = Findings(
+    first, study = exposure.treated[0].visit, filed_under(case, exposure.treated[0], analysis.tracked_visits)
+    findings = NecrosisFindings(
         time_point=first.key,
-        treated=tuple(stage.visit.day for stage in exposure.treated),
+        treated=tuple(tracked.visit.day for tracked in exposure.treated),
         factors=factors,
         isodoses=_isodoses(exposure),
         clinical=clinical_variables(run.decisions, study["PatientSex"].strip().upper()),
@@ -95,7 +95,7 @@ def assess(case: Case, analysis: Analysis, models: InUse[NetworkFile], cache: Ca
         inputs=_inputs(findings, exposure, maps),
         model=reporting.id,
         study=study,
-        evidence=list(dict.fromkeys(instance for stage in exposure.treated for instance in stage.inputs)),
+        evidence=list(dict.fromkeys(instance for tracked in exposure.treated for instance in tracked.inputs)),
         statement=statement(findings, reporting, {one.label: one.tracking_uid for one in analysis.result.lesions}),
         illustrations=lambda: illustrations(findings),
     )
@@ -111,14 +111,14 @@ def score(model: NetworkFile, row: Mapping[str, object], *, is_phantom: bool) ->
 def _label_maps(run: Run, exposure: Exposure) -> dict[str, Path]:
     """By the series that a visit is measured on. A map may have been given for another series of that exam."""
     maps, stored_file = {}, run.case.stored_file
-    for visit in (stage.visit for stage in exposure.stages):
+    for visit in (tracked.visit for tracked in exposure.tracked_visits):
         if stored_file and (decision := run.decisions.latest(UseLabelMap, series=visit.exam.series_uids)):
             maps[visit.scan.header.series_uid] = stored_file(decision.file)
     return maps
 
 
 def _isodoses(exposure: Exposure) -> tuple[Isodoses, ...]:
-    keys, found = {stage.visit.key for stage in exposure.stages}, []
+    keys, found = {tracked.visit.key for tracked in exposure.tracked_visits}, []
     for lesion in exposure.result.lesions:
         for seen in lesion.observations:
             if (
@@ -140,20 +140,20 @@ def _is_open(case: Case, exposure: Exposure) -> bool:
     return not any(outcome.grade or not outcome.exclusion for outcome in outcomes)
 
 
-def _inputs(findings: Findings, exposure: Exposure, maps: Mapping[str, Path]) -> str:
+def _inputs(findings: NecrosisFindings, exposure: Exposure, maps: Mapping[str, Path]) -> str:
     """What the report rests on. Measured values are left out, as an upgrade may move them."""
     treatments = [
         (
-            sorted(instance.file.digest for instance in stage.inputs),
-            str(stage.visit.day),
-            sorted(outline.ref for outline in stage.outlines),
+            sorted(instance.file.digest for instance in tracked.inputs),
+            str(tracked.visit.day),
+            sorted(outline.ref for outline in tracked.outlines),
             sorted(
                 (plan.dose.key, plan.fractions or 0, plan.factor)
-                for plan in stage.entries
+                for plan in tracked.entries
                 if plan.dose and not plan.absent
             ),
         )
-        for stage in exposure.treated
+        for tracked in exposure.treated
     ]
     factors = findings.factors
     return fingerprint(

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING
 from models.necrosis.cohort import MIN_FOLLOW_UP_MONTHS
 from workers.analysis.decisions import Decisions
 from workers.assessments.necrosis.decisions import NecrosisOutcome, NecrosisVariables
-from workers.assessments.necrosis.findings import Entry, Outcome
+from workers.assessments.necrosis.findings import Entered, FollowUp
 
 if TYPE_CHECKING:  # the commands read these too, and must start quickly
     from workers.analysis.result import Result
-    from workers.analysis.stages import Stage
+    from workers.analysis.tracked_visits import TrackedVisit
 
 VARIABLES = tuple(name for name in NecrosisVariables.model_fields if name != "kind")
 DAYS_PER_MONTH = 365.25 / 12
 
 
-def clinical_variables(decisions: Decisions, dicom_sex: str) -> dict[str, Entry]:
+def clinical_variables(decisions: Decisions, dicom_sex: str) -> dict[str, Entered]:
     """Those that are known."""
-    known = {"sex": Entry(dicom_sex, "dicom")} if dicom_sex in ("F", "M") else {}
+    known = {"sex": Entered(dicom_sex, "dicom")} if dicom_sex in ("F", "M") else {}
     for decision in decisions.all(NecrosisVariables):
         given = decision.model_dump(exclude={"kind"}, exclude_none=True)
-        known |= {name: Entry(value, "entered") for name, value in given.items()}
+        known |= {name: Entered(value, "entered") for name, value in given.items()}
     return {name: known[name] for name in VARIABLES if name in known and known[name].value != "unknown"}
 
 
@@ -32,7 +32,7 @@ def necrosed(decision: NecrosisOutcome, result: Result) -> tuple[str, ...]:
     return tuple(one.label for one in result.lesions if any(named & set(seen.rois) for seen in one.observations))
 
 
-def outcome_of(decision: NecrosisOutcome, treated: Sequence[Stage], result: Result) -> Outcome:
+def outcome_of(decision: NecrosisOutcome, treated: Sequence[TrackedVisit], result: Result) -> FollowUp:
     """`treated` are the visits whose dose counts. A follow-up that is given by its end starts at the last of them."""
     months = decision.followup_months or 0.0
     if decision.followup_months is None and decision.last_seen:
@@ -44,6 +44,6 @@ def outcome_of(decision: NecrosisOutcome, treated: Sequence[Stage], result: Resu
         exclusion = "undated necrosis, and several treatments"
     elif months < MIN_FOLLOW_UP_MONTHS:
         exclusion = f"follow-up under {MIN_FOLLOW_UP_MONTHS} months"
-    return Outcome(
+    return FollowUp(
         decision.grade, decision.first_seen, necrosed(decision, result), decision.last_seen, months, exclusion
     )

@@ -14,7 +14,7 @@ from workers.assessments.cohorts import name_of, real_or_phantoms, scored_by
 from workers.assessments.interface import CohortTable, Row, Site
 
 if TYPE_CHECKING:
-    from workers.assessments.necrosis.findings import Findings, Outcome
+    from workers.assessments.necrosis.findings import FollowUp, NecrosisFindings
 
 COLUMNS = (
     NECROSIS.patient_id, NECROSIS.outcome, *(variable.name for variable in NECROSIS.variables),
@@ -23,13 +23,13 @@ COLUMNS = (
 
 
 def cohort_rows(site: Site, *, identified: bool = False) -> CohortTable:
-    from workers.assessments.necrosis.findings import Findings  # not needed to list the models
+    from workers.assessments.necrosis.findings import NecrosisFindings  # not needed to list the models
 
     patients, synthetic = real_or_phantoms(site.assessed("necrosis"))
     exclusions: Counter[str] = Counter()
     rows, alpha_beta_gy = [], _alpha_beta_gy(patients)
     for patient in patients:
-        findings = Findings.from_json(patient.content)
+        findings = NecrosisFindings.from_json(patient.content)
         outcome = _usable_outcome(patient, findings, alpha_beta_gy)
         if isinstance(outcome, str):
             exclusions[outcome] += 1
@@ -52,7 +52,7 @@ def _alpha_beta_gy(patients: Sequence[Row]) -> float | None:
     return latest.content["factors"]["alpha_beta_gy"] if latest else None
 
 
-def _usable_outcome(patient: Row, findings: "Findings", alpha_beta_gy: float | None) -> "Outcome | str":
+def _usable_outcome(patient: Row, findings: "NecrosisFindings", alpha_beta_gy: float | None) -> "FollowUp | str":
     """Or why the patient is left out."""
     if patient.is_due:
         return "new input not assessed yet"

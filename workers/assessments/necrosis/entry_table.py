@@ -8,9 +8,9 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from models.dates import read_dates
 from models.necrosis.variables import NECROSIS
-from models.tables import Table, TableError, column_key, is_missing, read_table
+from models.tables.dates import read_dates
+from models.tables.table import Table, TableError, column_key, is_missing, read_table
 from workers.analysis.decisions import Decisions
 from workers.assessments.cohorts import name_of
 from workers.assessments.decisions import parse

@@ -6,22 +6,22 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
+from models.files.prediction import Withheld
 from models.necrosis.fractionation import ALPHA_BETA, DOSE_PER_FRACTION, FRACTIONS
 from models.necrosis.risk import Risk
-from models.prediction import Withheld
 from workers.anatomy.factors import Factors, Value
 
 ISODOSES = tuple(f"v{gy}{part}_cc" for gy in (12, 20, 24) for part in ("", "_outside"))
 
 
 @dataclass(frozen=True)
-class Entry:
+class Entered:
     value: str
     source: Literal["entered", "dicom"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FollowUp:
     """`exclusion` says why it can neither train nor test a model."""
 
     grade: int
@@ -44,15 +44,15 @@ class Isodoses:
 
 @with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 @dataclass(frozen=True)
-class Findings:
+class NecrosisFindings:
     """`time_point` is the first treated one. `model` is the one that reports, and gave `risk` or `withheld`."""
 
     time_point: str
     treated: tuple[datetime.date, ...]
     factors: Factors
     isodoses: tuple[Isodoses, ...]
-    clinical: dict[str, Entry]
-    outcome: Outcome | None
+    clinical: dict[str, Entered]
+    outcome: FollowUp | None
     cautions: tuple[str, ...]
     model: str | None = None
     risk: Risk | None = None
@@ -70,19 +70,19 @@ class Findings:
             ALPHA_BETA: self.factors.alpha_beta_gy,
         }
 
-    def scored(self, verdict: Risk | Withheld) -> "Findings":
+    def scored(self, verdict: Risk | Withheld) -> "NecrosisFindings":
         risk, withheld = (verdict, None) if isinstance(verdict, Risk) else (None, verdict.reason)
         return replace(self, model=verdict.version, risk=risk, withheld=withheld)
 
-    def without_overlay(self) -> "Findings":
+    def without_overlay(self) -> "NecrosisFindings":
         return replace(self, factors=replace(self.factors, overlay_png=None))
 
     def to_json(self) -> dict[str, Any]:
         return dict(_FINDINGS.dump_python(self, mode="json"))
 
     @staticmethod
-    def from_json(fields: object) -> "Findings":
+    def from_json(fields: object) -> "NecrosisFindings":
         return _FINDINGS.validate_python(fields)
 
 
-_FINDINGS = TypeAdapter(Findings)
+_FINDINGS = TypeAdapter(NecrosisFindings)

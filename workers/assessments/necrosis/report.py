@@ -7,7 +7,7 @@ from models.necrosis.risk import GROUP_CUTOFFS, GROUPS, Risk
 from models.necrosis.variables import NECROSIS
 from workers.anatomy.factors import Factor
 from workers.assessments.necrosis.clinical import VARIABLES
-from workers.assessments.necrosis.findings import ISODOSES, Findings, Outcome
+from workers.assessments.necrosis.findings import ISODOSES, FollowUp, NecrosisFindings
 from workers.reports import wording
 from workers.reports.content import AUC, CC, GY, P_HIGH, P_LOW, PERCENT, PROBABILITY, UNITLESS, Code, private
 from workers.reports.statement import Group, Headline, Illustration, Statement, Value
@@ -45,7 +45,7 @@ _OF_A_LESION = {
 }
 
 
-def statement(findings: Findings, model: NetworkFile, tracking_uids: Mapping[str, str]) -> Statement:
+def statement(findings: NecrosisFindings, model: NetworkFile, tracking_uids: Mapping[str, str]) -> Statement:
     risk, factors = findings.risk, findings.factors
     return Statement(
         title=TITLE,
@@ -63,17 +63,17 @@ def statement(findings: Findings, model: NetworkFile, tracking_uids: Mapping[str
     )
 
 
-def groups(findings: Findings, tracking_uids: Mapping[str, str]) -> tuple[Group, ...]:
+def groups(findings: NecrosisFindings, tracking_uids: Mapping[str, str]) -> tuple[Group, ...]:
     scored = [risk_group(findings.risk), basis(findings.risk), effects(findings.risk)] if findings.risk else []
     return (*filter(None, scored), measured(findings), clinical(findings), *lesions(findings, tracking_uids))
 
 
-def illustrations(findings: Findings) -> list[Illustration]:
+def illustrations(findings: NecrosisFindings) -> list[Illustration]:
     png = findings.factors.overlay_png
     return [Illustration(f"The anatomy on the MR of {wording.day(findings.treated[0])}.", png)] if png else []
 
 
-def cautions(findings: Findings) -> list[str]:
+def cautions(findings: NecrosisFindings) -> list[str]:
     is_estimated = "atlas" in findings.factors.anatomy.values()
     return [*["Anatomy is estimated from an atlas. Check it on the overlay."] * is_estimated, *findings.cautions]
 
@@ -122,12 +122,12 @@ def effects(risk: Risk) -> Group | None:
     return Group("What moves the risk", tuple(values)) if values else None
 
 
-def measured(findings: Findings) -> Group:
+def measured(findings: NecrosisFindings) -> Group:
     values = findings.factors.values
     return Group("Measured factors", tuple(_value(*how, values[name]) for name, how in _MEASURED.items()))
 
 
-def clinical(findings: Findings) -> Group:
+def clinical(findings: NecrosisFindings) -> Group:
     values = []
     for name in VARIABLES:
         concept, entry = private(name.upper(), title_of(name)), findings.clinical.get(name)
@@ -136,7 +136,7 @@ def clinical(findings: Findings) -> Group:
     return Group("Clinical variables", tuple(values))
 
 
-def lesions(findings: Findings, tracking_uids: Mapping[str, str]) -> Iterator[Group]:
+def lesions(findings: NecrosisFindings, tracking_uids: Mapping[str, str]) -> Iterator[Group]:
     """Each target's anatomy, and then the isodose volumes of each of its courses."""
     for lesion in findings.factors.lesions:
         tracked = (lesion.label, uid) if (uid := tracking_uids.get(lesion.label)) else None
@@ -155,14 +155,14 @@ def _isodose(name: str, volume_cc: float) -> Value:
     return Value(concept, _FORMATS[CC].format(volume_cc), volume_cc, CC)
 
 
-def risk_in_words(findings: Findings) -> str:
+def risk_in_words(findings: NecrosisFindings) -> str:
     if findings.risk is None:
         return f"The risk is withheld. {findings.withheld}" if findings.withheld else "No necrosis model is active."
     line, mark = headline(findings.risk), f"{wording.SYNTHETIC} " * findings.risk.synthetic
     return f"{mark}{line.subject}: {line.figure} {line.sentence}."
 
 
-def outcome_in_words(outcome: Outcome | None) -> str:
+def outcome_in_words(outcome: FollowUp | None) -> str:
     if outcome is None:
         return "No outcome is entered."
     where = f" in {' and '.join(outcome.lesions)}" if outcome.lesions else ""

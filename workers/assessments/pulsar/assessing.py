@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from models.card import NOT_FOR_PATIENTS
-from models.model_file import ModelFile
-from models.prediction import Prediction, ResearchScore, Withheld, predict
+from models.files.card import NOT_FOR_PATIENTS
+from models.files.model_file import ModelFile
+from models.files.prediction import Prediction, ResearchScore, Withheld, predict
 from models.pulsar.columns import INTRA, PRE
 from store.identity import is_phantom_issuer
 from workers.analysis.cache import Cache
 from workers.analysis.case import Case
-from workers.analysis.core import Analysis
-from workers.analysis.radiomics import Region, head_of
+from workers.analysis.measurements.radiomics import FeatureSource, head_of
+from workers.analysis.pipeline import Analysis
 from workers.analysis.result import Lesion, Observation, Result, TimePoint
 from workers.analysis.visits.scans import key_of
 from workers.assessments.interface import Forecast, InUse
@@ -25,7 +25,7 @@ from workers.features.extraction import Unmeasurable, extract, feature_mask, fea
 from workers.features.perturbation import MARGIN_MM, perturbed_features, perturbed_masks
 from workers.features.profiles import PROFILES
 from workers.imaging.volume import Floats
-from workers.reports.adaptation import Draft, adaptation_reports
+from workers.reports.adaptation import AdaptationReport, adaptation_reports
 from workers.reports.due import Current, Reportable
 
 CONTOURS = 20
@@ -142,7 +142,7 @@ class Predictor:
         relative = self.relative_volumes(self._regions[observation.feature_keys["mr"]], seed)
         return relative if isinstance(relative, str) else columns | {volume: relative * (observation.volume_mm3 or 0)}
 
-    def features(self, region: Region, profile: str, names: list[str], seed: int) -> Values | str:
+    def features(self, region: FeatureSource, profile: str, names: list[str], seed: int) -> Values | str:
         def measure() -> Values | str:
             stack, recipe = region.visit.scan, region.recipe(PROFILES[profile])
             scan = self._scans.volume(stack)
@@ -161,7 +161,7 @@ class Predictor:
 
         return self._cache.get("inputs", (region.key, profile, names, seed), measure)
 
-    def relative_volumes(self, region: Region, seed: int) -> Floats | str:
+    def relative_volumes(self, region: FeatureSource, seed: int) -> Floats | str:
         def measure() -> Floats | str:
             grid = region.visit.scan.grid
             try:
@@ -179,7 +179,7 @@ class Predicted:
     """A patient's result and adaptation reports with the predictions in them."""
 
     result: Result
-    reports: Current[Draft]
+    reports: Current[AdaptationReport]
     forecasts: Sequence[Forecast]
 
 
@@ -194,7 +194,7 @@ def with_predictions(case: Case, analysis: Analysis, models: InUse[ModelFile], c
         chosen = ((point.key, model) for point in time_points if (model := model_at(point.key)))
         return dict(one for at, model in chosen for one in predictor.verdicts(model, lesions, time_points, at).items())
 
-    def write(one: Reportable[Draft]) -> Draft:
+    def write(one: Reportable[AdaptationReport]) -> AdaptationReport:
         report = one.write()
         model, found = model_at(report.key), verdicts(report.lesions, report.time_points)
         pins = replace(report.pins, model=model.id if model else None)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from models.model_file import Logistic, ModelFile
+from models.files.model_file import Logistic, ModelFile
 from models.pulsar.columns import ACQUISITION, FOLLOW_UP, FOLLOW_UP_DAYS, MEASURED_BLOCKS, PAPER, REQUIRED, SEQUENCE
 from models.pulsar.settings import THRESHOLD, did_not_shrink
 from models.pulsar.signature import COLUMNS as SIGNATURE_COLUMNS
@@ -38,18 +38,18 @@ class Member:
 
 
 @dataclass
-class Cohort:
+class SiteCohort:
     synthetic: bool
     members: list[Member] = field(default_factory=list)
     exclusions: Counter[str] = field(default_factory=Counter)
 
 
-def cohort_among(everyone: Sequence[Row], *, need_outcome: bool = True, third_course: bool = False) -> Cohort:
+def cohort_among(everyone: Sequence[Row], *, need_outcome: bool = True, third_course: bool = False) -> SiteCohort:
     from workers.analysis.result import Result
     from workers.assessments.pulsar.model_inputs import pair_of
 
     patients, synthetic = real_or_phantoms(everyone)
-    cohort = Cohort(synthetic)
+    cohort = SiteCohort(synthetic)
     for patient in patients:
         result = Result.from_json(patient.result)
         for lesion in (lesion for lesion in result.lesions if lesion.kind == "metastasis"):
@@ -72,7 +72,7 @@ def _lesion_id(lesion: Lesion, outcome: Outcome) -> str:
 
 def rows(
     site: Site,
-    cohort: Cohort,
+    cohort: SiteCohort,
     profile: str,
     *,
     identified: bool = False,

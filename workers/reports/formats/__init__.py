@@ -1,4 +1,4 @@
-"""The DICOM formats of a report. Each name in `store.settings.Format` is a module here, which is a `Format`."""
+"""The DICOM formats of a report. Each name in `store.settings.site.Format` is a module here, which is a `Format`."""
 
 from collections.abc import Sequence
 from importlib import import_module

@@ -14,11 +14,11 @@ from tests.workers.analysis.clinic import (
     contoured,
     day,
     dosed,
-    drafted,
     drawn,
     mean_gy,
     means_gy,
     planned,
+    revisions_due,
     treated,
     visit,
 )
@@ -65,15 +65,15 @@ def planned_elsewhere(on_day, with_contours):
 def test_a_course_that_cannot_be_placed_withholds_the_sums_from_its_visit_on(patient, with_contours):
     person, stray = patient(treated(0, 3), contoured(30), contoured(100)), planned_elsewhere(31, with_contours)
     person.analyse()
-    assert person.add(stray, live=True).analyse().drafts == []
+    assert person.add(stray, live=True).analyse().reports == []
     analysis = person.wait(601).analyse()
     assert (sums_gy(analysis), column(analysis, "role")) == (near(18, None, None), ["pre", "intra", "follow-up"])
-    assert drafted(analysis) == [(30, 2), (100, 2)]
-    assert stray[-1].SOPInstanceUID in " ".join(analysis.drafts[0].remarks)
+    assert revisions_due(analysis) == [(30, 2), (100, 2)]
+    assert stray[-1].SOPInstanceUID in " ".join(analysis.reports[0].remarks)
     for dataset in stray:
         person.decide("ignore", uid=dataset.SOPInstanceUID)
     analysis = person.analyse()
-    assert (drafted(analysis), None in sums_gy(analysis)) == ([(30, 3), (100, 3)], False)
+    assert (revisions_due(analysis), None in sums_gy(analysis)) == ([(30, 3), (100, 3)], False)
 
 
 def test_a_dose_from_between_two_visits_withholds_only_the_later_sum(patient):
@@ -170,11 +170,11 @@ def test_a_dose_that_follows_its_plan_causes_no_report_in_between(patient):
     person = patient(treated(0, 3), objects)
     person.analyse()
     analysis = person.add([plan], live=True).wait(599).analyse()
-    assert (codes(analysis), analysis.drafts) == ([], [])
+    assert (codes(analysis), analysis.reports) == ([], [])
     analysis = person.wait(2).analyse(commit=False)
-    assert (codes(analysis), drafted(analysis), sums_gy(analysis)) == (["treatment"], [(30, 2)], near(18, None))
-    assert drafted(person.add([dose], live=True).analyse()) == [(30, 2)]
-    assert person.wait(601).analyse().drafts == []
+    assert (codes(analysis), revisions_due(analysis), sums_gy(analysis)) == (["treatment"], [(30, 2)], near(18, None))
+    assert revisions_due(person.add([dose], live=True).analyse()) == [(30, 2)]
+    assert person.wait(601).analyse().reports == []
 
 
 def test_plans_change_no_measurement_at_a_site_that_sends_no_doses(patient):
@@ -229,6 +229,6 @@ def test_a_report_issued_while_a_dose_was_awaited_is_completed_though_that_belon
     *objects, plan, dose = treated(30, 2)
     person = patient(treated(0, 3)).add([changed(plan, RTPlanDate="20000101"), dose], live=True)
     assert sums_gy(person.analyse()) == [None]
-    first, _ = person.add(objects, live=True).wait(61).analyse().drafts
+    first, _ = person.add(objects, live=True).wait(61).analyse().reports
     assert [first.lesions[0].observations[0].cumulative.mean_gy] == near(18)
-    assert person.wait(601).analyse().drafts == []
+    assert person.wait(601).analyse().reports == []

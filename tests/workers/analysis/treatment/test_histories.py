@@ -8,7 +8,7 @@ from pydicom.uid import RTIonPlanStorage
 from pytest import approx
 
 from service.phantom import encoding
-from service.phantom.anatomy import Lesion, scan_grid
+from service.phantom.anatomy import PhantomLesion, scan_grid
 from service.phantom.dialects import BRAINLAB, ECLIPSE, GAMMAPLAN, HALCYON, MONACO, PLAIN, RAYSTATION, VENDORS
 from tests.support.exports import SIZES, A, B, History, Plan, changed, day, images, sums_gy
 from tests.support.histories import Simulation
@@ -179,10 +179,10 @@ def test_a_plan_in_doubt_leaves_volumes_and_other_lesions_alone(sent):
 
 def test_one_answer_makes_one_revision_of_each_report(sent):
     person = sent(MONACO, [0, 30, 100], Plan(0, 5, 6), Plan(30, 5, 6))
-    assert len(person.analyse().drafts) == 3
+    assert len(person.analyse().reports) == 3
     analysis = answered(person)
     assert summaries(analysis) == ["18 Gy in 3 of 5 fractions, as confirmed", "12 Gy in 2 of 5 fractions, as confirmed"]
-    assert ([draft.revision for draft in analysis.drafts], person.analyse().drafts) == ([2, 2, 2], [])
+    assert ([report.revision for report in analysis.reports], person.analyse().reports) == ([2, 2, 2], [])
 
 
 @pytest.mark.parametrize(("covers", "gy", "role"), [("course", 30, "follow-up"), ("schedule", 18, "intra")])
@@ -252,10 +252,10 @@ def test_a_whole_brain_plan_may_have_a_ctv(patient):
     own = next(one for one in objects if one.Modality == "RTSTRUCT")
     rois = [
         (one.name, one.contours(scan_grid((2, 2, 2), np.zeros(3), np.eye(3), (140, 140, 72)), np.eye(4), 24))
-        for one in (A, B, Lesion("CTV_Brain", (0, 0, 0), (55, 58, 30)))
+        for one in (A, B, PhantomLesion("CTV_Brain", (0, 0, 0), (55, 58, 30)))
     ]
     with_ctv = changed(
-        encoding.structure_set(encoding.Study("P", day(0)), images(0), rois), SOPInstanceUID=own.SOPInstanceUID
+        encoding.structure_set(encoding.PhantomStudy("P", day(0)), images(0), rois), SOPInstanceUID=own.SOPInstanceUID
     )
     analysis = patient([with_ctv if one is own else one for one in objects]).analyse()
     assert (codes(analysis), analysis.result.treatments[0].whole_brain, sums_gy(analysis)[0, 1]) == ([], True, near(20))

@@ -29,7 +29,7 @@ def scan_of(body_part, *names):
 @pytest.mark.parametrize("names", [("LIVER", "GTV"), ("", "GTV", "Liver"), ("ABDOMEN", "GTV"), ("LSPINE", "GTV L3")])
 def test_a_gtv_on_an_mr_of_the_body_is_no_brain_lesion(patient, names):
     analysis = patient(treated(0, 3), scan_of(*names)).analyse()
-    assert (codes(analysis), len(analysis.result.time_points), len(analysis.drafts)) == ([], 1, 1)
+    assert (codes(analysis), len(analysis.result.time_points), len(analysis.reports)) == ([], 1, 1)
     assert "another body site" in " ".join(analysis.unused)
 
 

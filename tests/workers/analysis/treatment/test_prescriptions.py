@@ -7,11 +7,11 @@ from service.phantom.dialects import BRAINLAB, HALCYON, MONACO
 from tests.support.exports import History, Plan
 from tests.workers.analysis.clinic import A, B, column, contoured, dosed, drawn, planned, treated, widened
 from tests.workers.patients import codes, ref
+from workers.analysis.decision_checks import impossibility
 from workers.assessments.decisions import parse
 from workers.dicom.dataset import open_dataset
 from workers.dicom.label import PLAN_CLASSES
 from workers.dicom.plans import read_plan
-from workers.subjects import impossibility
 
 PTV = widened(A, "PTV1")
 
@@ -57,7 +57,7 @@ def test_a_person_can_enter_a_prescription(patient, roi, name, paddick):
     person.decide("prescription", plan=objects[-2].SOPInstanceUID, prescription_gy=18, roi=roi and ref(drawn(0), roi))
     analysis = person.analyse()
     (dose,) = column(analysis, "dose")
-    assert (dose.prescribed_to, dose.paddick_index, len(analysis.drafts)) == (name, approx(paddick, abs=0.05), 1)
+    assert (dose.prescribed_to, dose.paddick_index, len(analysis.reports)) == (name, approx(paddick, abs=0.05), 1)
     assert analysis.result.treatments[0].summary == "18 Gy in 3 fractions, as planned"
 
 

@@ -3,8 +3,8 @@
 import pytest
 from pytest import approx
 
-from models.card import Card, Range
-from models.model_file import Logistic, ModelFile, Standardised, Term
+from models.files.card import Card, Range
+from models.files.model_file import Logistic, ModelFile, Standardised, Term
 from models.pulsar.columns import INTRA, PRE
 from models.statistics.estimate import Estimate
 from service.phantom.dialects import ECLIPSE, GAMMAPLAN, VENDORS

@@ -88,7 +88,7 @@ def test_a_record_a_day_revises_the_report_once_when_the_last_has_come(patient):
     person, revisions = patient(objects), []
     person.now = datetime.combine(day(0), time(), UTC)
     for arrived in ([], *([one] for one in records(objects[-2], 1, 2, 3, 4, 5))):
-        revisions += [one.treatments[0].summary for one in person.add(arrived).wait(86400).analyse().drafts]
+        revisions += [one.treatments[0].summary for one in person.add(arrived).wait(86400).analyse().reports]
     assert revisions == ["30 Gy in 5 fractions, as planned", "30 Gy in 5 fractions, as recorded"]
 
 

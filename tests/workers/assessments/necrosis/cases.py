@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from service.phantom import anatomy, encoding
-from service.phantom.anatomy import Lesion, head_motion
+from service.phantom.anatomy import PhantomLesion, head_motion
 from tests.workers.anatomy.known_head import bell, dose_of, image_of
 from tests.workers.anatomy.test_factors import POSE, VISIT
 from workers.imaging.rigid import inverse
@@ -14,7 +14,7 @@ from workers.imaging.rigid import inverse
 CT_POSE = head_motion((-5, 3, 0), (40, 10, -300))
 CT_STUDY = replace(VISIT.study, name="CT")
 CT_GRID = anatomy.scan_grid((3, 3, 2), CT_POSE[:3, 3], np.eye(3), (176, 208, 168))
-GTV, CTV, PTV = (Lesion(name, (16, -44, 0), (mm, mm, mm)) for name, mm in (("GTV", 8), ("CTV", 14), ("PTV", 17)))
+GTV, CTV, PTV = (PhantomLesion(name, (16, -44, 0), (mm, mm, mm)) for name, mm in (("GTV", 8), ("CTV", 14), ("PTV", 17)))
 
 
 @cache

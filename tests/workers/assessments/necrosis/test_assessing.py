@@ -8,10 +8,10 @@ import pytest
 from pydicom.uid import RTIonPlanStorage
 
 from models.necrosis.model_file import NetworkFile
-from service.phantom.anatomy import Lesion
-from service.phantom.patient import Visit
+from service.phantom.anatomy import PhantomLesion
+from service.phantom.patient import PhantomVisit
 from store.identity import PHANTOM_ISSUER
-from store.rules import Rules
+from store.settings.rules import Rules
 from tests.models.necrosis.networks import white_matter_model
 from tests.workers.analysis.clinic import changed
 from tests.workers.anatomy.known_head import patient_with, write_label_map
@@ -19,14 +19,14 @@ from tests.workers.anatomy.test_factors import POSE, SERIES, eqd2
 from tests.workers.assessments.necrosis.cases import CTV, VISIT, course, fractionated, planning
 from tests.workers.patients import Patient, codes, ref
 from workers.analysis.case import Case
-from workers.anatomy import estimate
+from workers.anatomy.atlas import estimate
 from workers.assessments.interface import InUse
 from workers.assessments.necrosis.assessing import assess, unusable
-from workers.assessments.necrosis.findings import Findings
+from workers.assessments.necrosis.findings import NecrosisFindings
 
 MODEL = white_matter_model()
-LESION = Lesion("GTV1", (20, -20, 10), (8, 8, 8))
-FIRST = Visit("STAGED", 0, [LESION], fractions=3, spacing_mm=(3, 3, 2))
+LESION = PhantomLesion("GTV1", (20, -20, 10), (8, 8, 8))
+FIRST = PhantomVisit("STAGED", 0, [LESION], fractions=3, spacing_mm=(3, 3, 2))
 SECOND = replace(FIRST, day=30, lesions=[LESION.scaled(0.7)], fractions=2)
 
 
@@ -36,7 +36,7 @@ def assessed(patient, active=None, shadows=(), pinned=(), issuer=PHANTOM_ISSUER)
         "P", issuer, patient.files, rules, patient.decisions, now=patient.now, stored_file=patient.folder.joinpath
     )
     found = assess(case, patient.analyse(), InUse(active, shadows, dict(pinned)), patient.cache)
-    return found, found and Findings.from_json(json.loads(json.dumps(found.content, allow_nan=False)))
+    return found, found and NecrosisFindings.from_json(json.loads(json.dumps(found.content, allow_nan=False)))
 
 
 def with_labels(patient):
@@ -131,7 +131,7 @@ def test_only_its_own_inputs_change_a_reports_fingerprint(patient_of):
     patient.add([*follow_up.images[:20], *follow_up.images[21:], follow_up.structures])
     assert codes(patient.analyse()) == ["missing_slices"] and inputs() == first
     patient.decide("necrosis_variables", diabetes="yes")
-    assert not patient.analyse().drafts and inputs() != first
+    assert not patient.analyse().reports and inputs() != first
     patient.add(SECOND.treatment)
     assert "may bring more dose" in assessed(patient)[1].factors.values["fractions"].absent
 
@@ -203,7 +203,7 @@ def test_a_model_of_other_variables_is_unusable():
 
 def test_contours_on_a_follow_up_scan_lend_no_anatomy(patient_of):
     later = replace(SECOND, day=100, fractions=0)
-    organs = Lesion("Brain", (0, 0, 0), (60, 75, 55)), Lesion("Ventricles", (0, 0, 5), (10, 20, 8))
+    organs = PhantomLesion("Brain", (0, 0, 0), (60, 75, 55)), PhantomLesion("Ventricles", (0, 0, 5), (10, 20, 8))
     followed = patient_of("first", more=[*later.images, later.contoured([*later.lesions, *organs])])
     assert assessed(followed)[1].row == assessed(patient_of("first"))[1].row
 

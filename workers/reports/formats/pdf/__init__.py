@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 from pydicom.uid import ComprehensiveSRStorage, EncapsulatedPDFStorage, generate_uid
 
 from workers.dicom.writing import item
-from workers.reports.adaptation import Draft
+from workers.reports.adaptation import AdaptationReport
 from workers.reports.content import REPORT
 from workers.reports.encoded import put
 from workers.reports.formats.documents import Document, document, series
@@ -22,8 +22,10 @@ _TYPESET: WeakKeyDictionary[Report, dict[Issue, bytes]] = WeakKeyDictionary()
 def pdf_of(report: Report, issue: Issue) -> bytes:
     """The plain PDF. An issue is typeset once, however many formats show it."""
     if issue not in (typeset := _TYPESET.setdefault(report, {})):
-        assert isinstance(report, Draft | StatementReport)
-        typeset[issue] = adaptation_pdf(report, issue) if isinstance(report, Draft) else statement_pdf(report, issue)
+        assert isinstance(report, AdaptationReport | StatementReport)
+        typeset[issue] = (
+            adaptation_pdf(report, issue) if isinstance(report, AdaptationReport) else statement_pdf(report, issue)
+        )
     return typeset[issue]
 
 

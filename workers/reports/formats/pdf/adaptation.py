@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from workers.pictures.scenes import scenes_of
-from workers.reports.adaptation import Draft
+from workers.reports.adaptation import AdaptationReport
 from workers.reports.formats.pdf.album import album_of
 from workers.reports.formats.pdf.appendix import appendix
 from workers.reports.formats.pdf.heading import adaptation_heading
@@ -13,15 +13,15 @@ from workers.reports.formats.pdf.typesetting import typeset
 from workers.reports.report import Issue
 
 
-def adaptation_pdf(draft: Draft, issue: Issue) -> bytes:
-    """Every number is the draft's, as in the SR. The analysis that made the draft gives the pixels and the doses."""
-    scenes = scenes_of(draft.analysis, draft.result, draft.scans)
-    album = album_of(draft, scenes)
+def adaptation_pdf(report: AdaptationReport, issue: Issue) -> bytes:
+    """Every number is the report's, as in the SR. The analysis that made the report gives the pixels and the doses."""
+    scenes = scenes_of(report.analysis, report.result, report.scans)
+    album = album_of(report, scenes)
     content = {
-        "heading": adaptation_heading(draft, issue),
-        "summary": [summary_row(draft, lesion) for lesion in draft.lesions],
-        "treatments": treatment_rows(draft),
-        "lesions": [lesion_page(draft, lesion, scenes, album) for lesion in draft.lesions],
-        "appendix": appendix(draft, issue, album) if draft.time_points else None,
+        "heading": adaptation_heading(report, issue),
+        "summary": [summary_row(report, lesion) for lesion in report.lesions],
+        "treatments": treatment_rows(report),
+        "lesions": [lesion_page(report, lesion, scenes, album) for lesion in report.lesions],
+        "appendix": appendix(report, issue, album) if report.time_points else None,
     }
     return typeset(content, Path(__file__).with_name("report.typ"))

@@ -8,7 +8,7 @@ from workers.pictures.checkerboard import checkerboard
 from workers.pictures.scenes import Scene
 from workers.pictures.slices import Overlays, slice_of
 from workers.pictures.views import PLANES, head_view, lesion_views
-from workers.reports.adaptation import Draft
+from workers.reports.adaptation import AdaptationReport
 from workers.reports.formats.pdf.figures import Figure, figure_of
 
 _LESION_PIXELS = 200
@@ -25,13 +25,13 @@ class Album:
     """Each earlier time point against the report's own, in the three planes."""
 
 
-def album_of(draft: Draft, scenes: Mapping[str, Scene]) -> Album:
+def album_of(report: AdaptationReport, scenes: Mapping[str, Scene]) -> Album:
     album = Album()
     if not scenes:
         return album
-    views = {lesion.label: lesion_views(list(scenes.values()), lesion.label) for lesion in draft.lesions}
-    doses = {(lesion.label, o.time_point): o.dose for lesion in draft.lesions for o in lesion.observations}
-    latest = scenes[draft.key]
+    views = {lesion.label: lesion_views(list(scenes.values()), lesion.label) for lesion in report.lesions}
+    doses = {(lesion.label, o.time_point): o.dose for lesion in report.lesions for o in lesion.observations}
+    latest = scenes[report.key]
     heads = [head_view(latest, plane) for plane in PLANES] if len(scenes) > 1 else []
     own = [slice_of(latest, view, Overlays(contours=False), _HEAD_PIXELS) for view in heads]
     for key, scene in reversed(list(scenes.items())):

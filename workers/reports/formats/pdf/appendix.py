@@ -6,46 +6,46 @@ from pydicom.uid import UID
 
 from workers.analysis.cache import ALGORITHM_VERSION, RELEASE
 from workers.analysis.result import TimePoint
-from workers.imaging.agreement import ENOUGH
+from workers.imaging.registration.agreement import ENOUGH
 from workers.reports import wording
-from workers.reports.adaptation import Draft
+from workers.reports.adaptation import AdaptationReport
 from workers.reports.formats.pdf.album import Album
 from workers.reports.formats.pdf.heading import CHANGES_SHOWN, is_caution
 from workers.reports.report import Issue
 from workers.reports.wording import cc, day
 
 
-def appendix(draft: Draft, issue: Issue, album: Album) -> dict[str, object]:
-    changed = draft.changes(issue.previous)
+def appendix(report: AdaptationReport, issue: Issue, album: Album) -> dict[str, object]:
+    changed = report.changes(issue.previous)
     return {
         "volumes": [
             [lesion.label, o.roi_name or "", day(o.date), cc(stated), cc(ours), wording.change(ours / stated)]
-            for lesion in draft.lesions
+            for lesion in report.lesions
             for o in lesion.observations
             if (stated := o.stated_volume_mm3) and (ours := o.volume_mm3)
         ],
         "registrations": [
-            {"caption": f"{day(one.date)} (dimmed) with {day(draft.time_points[-1].date)}", "slices": slices}
-            for one in draft.time_points
+            {"caption": f"{day(one.date)} (dimmed) with {day(report.time_points[-1].date)}", "slices": slices}
+            for one in report.time_points
             if (slices := album.registrations.get(one.key))
         ],
-        "inputs": [(day(one.date), list(_scan(draft, one))) for one in draft.time_points],
+        "inputs": [(day(one.date), list(_scan(report, one))) for one in report.time_points],
         "objects": [
             (UID(one.header.sop_class).name.removesuffix(" Storage"), one.uid)
-            for one in dict.fromkeys(draft.evidence)
+            for one in dict.fromkeys(report.evidence)
             if not one.header.frames
         ],
-        "left_out": [(day(one.date), roi.roi_name, roi.reason) for one in draft.time_points for roi in one.left_out],
-        "assumptions": [f"{day(one.date)}: {note}" for one in draft.time_points for note in one.notes],
-        "decisions": [remark for remark in draft.remarks if not is_caution(remark)],
+        "left_out": [(day(one.date), roi.roi_name, roi.reason) for one in report.time_points for roi in one.left_out],
+        "assumptions": [f"{day(one.date)}: {note}" for one in report.time_points for note in one.notes],
+        "decisions": [remark for remark in report.remarks if not is_caution(remark)],
         "changes": changed if len(changed) > CHANGES_SHOWN else [],
         "method": wording.METHOD,
-        "versions": list(_versions(draft, issue)),
+        "versions": list(_versions(report, issue)),
     }
 
 
-def _scan(draft: Draft, time_point: TimePoint) -> Iterator[str]:
-    stack, acquisition = draft.scans[time_point.key], time_point.acquisition
+def _scan(report: AdaptationReport, time_point: TimePoint) -> Iterator[str]:
+    stack, acquisition = report.scans[time_point.key], time_point.acquisition
     voxel = " \N{MULTIPLICATION SIGN} ".join(f"{mm:.3g}" for mm in time_point.voxel_mm)
     parts = [stack.name, f"{len(stack.places)} slices", f"{voxel} mm"]
     if acquisition:
@@ -53,19 +53,19 @@ def _scan(draft: Draft, time_point: TimePoint) -> Iterator[str]:
         values |= {"TE {:.3g} ms": acquisition.echo_ms, "TI {:.4g} ms": acquisition.inversion_ms}
         parts += [*(form.format(value) for form, value in values.items() if value), acquisition.description]
     yield ", ".join(filter(None, parts))
-    doses = (o.dose for lesion in draft.lesions for o in lesion.observations if o.time_point == time_point.key)
+    doses = (o.dose for lesion in report.lesions for o in lesion.observations if o.time_point == time_point.key)
     yield from (f'Plan "{plan}"' for plan in dict.fromkeys(dose.plan for dose in doses if dose and dose.plan))
     if time_point.registration_agreement is not None:
         yield f"Registration to an earlier scan: agreement {time_point.registration_agreement:.2f} ({ENOUGH} passes)"
     yield f"Series {time_point.series_uid}"
 
 
-def _versions(draft: Draft, issue: Issue) -> Iterator[tuple[str, str]]:
-    rules = draft.pins.rules
+def _versions(report: AdaptationReport, issue: Issue) -> Iterator[tuple[str, str]]:
+    rules = report.pins.rules
     yield "Software", f"deltaomics {RELEASE}, algorithm {ALGORITHM_VERSION}, feature engine {rules.engine}"
-    yield "Model", draft.pins.model or "None"
+    yield "Model", report.pins.model or "None"
     pulses, covers = ", then ".join(map(str, rules.schedule.pulses)), rules.schedule.plan_covers
     yield "Schedule", f"{pulses} pulses" + (f"; a plan covers one {covers}" if covers else "")
     yield "Structured report", issue.sr_uid
-    if draft.predecessor:
-        yield "Supersedes", draft.predecessor.sop_uid
+    if report.predecessor:
+        yield "Supersedes", report.predecessor.sop_uid

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from workers.imaging.dvh import Dvh
+from workers.imaging.doses.dvh import Dvh
 from workers.imaging.volume import Floats
 from workers.pictures.picture import Label, Pen
 from workers.reports import wording

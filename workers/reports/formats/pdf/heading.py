@@ -5,7 +5,7 @@ from datetime import date
 
 from store.identity import is_phantom_issuer
 from workers.reports import wording
-from workers.reports.adaptation import Draft
+from workers.reports.adaptation import AdaptationReport
 from workers.reports.formats.documents import study_of
 from workers.reports.report import Issue, Report
 from workers.reports.wording import day, moment
@@ -20,11 +20,11 @@ def is_caution(remark: str) -> bool:
     return not remark.startswith("Decision ")
 
 
-def adaptation_heading(draft: Draft, issue: Issue) -> dict[str, object]:
-    scanned = draft.time_points[-1].date if draft.time_points else None
-    cautions = list(filter(is_caution, draft.remarks))
-    changed = draft.changes(issue.previous) or ["Discard the earlier report."]
-    return heading(draft, issue, scanned, cautions, changed, lesions=len(draft.lesions) if scanned else None)
+def adaptation_heading(report: AdaptationReport, issue: Issue) -> dict[str, object]:
+    scanned = report.time_points[-1].date if report.time_points else None
+    cautions = list(filter(is_caution, report.remarks))
+    changed = report.changes(issue.previous) or ["Discard the earlier report."]
+    return heading(report, issue, scanned, cautions, changed, lesions=len(report.lesions) if scanned else None)
 
 
 def heading(

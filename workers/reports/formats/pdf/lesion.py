@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from operator import attrgetter
 
-from models.prediction import Contribution
+from models.files.prediction import Contribution
 from workers.analysis.result import Lesion, Observation
-from workers.imaging.dvh import Dvh
+from workers.imaging.doses.dvh import Dvh
 from workers.pictures.scenes import Scene
 from workers.reports import wording
-from workers.reports.adaptation import Draft
+from workers.reports.adaptation import AdaptationReport
 from workers.reports.formats.pdf import summary
 from workers.reports.formats.pdf.album import Album
 from workers.reports.formats.pdf.charts import dvh_chart, volume_chart
@@ -44,13 +44,15 @@ _DOSE_COLUMNS = {
 }
 
 
-def lesion_page(draft: Draft, lesion: Lesion, scenes: Mapping[str, Scene], album: Album) -> dict[str, object]:
+def lesion_page(
+    report: AdaptationReport, lesion: Lesion, scenes: Mapping[str, Scene], album: Album
+) -> dict[str, object]:
     observations = {o.time_point: o for o in lesion.observations}
-    width_mm = _CHART_WIDTHS_MM.get(len(draft.time_points), _HALF_WIDTH_MM)
+    width_mm = _CHART_WIDTHS_MM.get(len(report.time_points), _HALF_WIDTH_MM)
     volumes_mm3 = [(o.date, o.volume_mm3) for o in lesion.observations]
     curves = list(_curves(lesion, scenes))
     source = summary.predicting(lesion)
-    compared = lesion.observations[-1].pre_time_point or lesion.observations[0].time_point, draft.key
+    compared = lesion.observations[-1].pre_time_point or lesion.observations[0].time_point, report.key
     return {
         "label": lesion.label,
         "name": summary.roi_name(lesion),
@@ -63,7 +65,7 @@ def lesion_page(draft: Draft, lesion: Lesion, scenes: Mapping[str, Scene], album
                 "slices": slices,
                 "compared": one.key in compared,
             }
-            for one in draft.time_points
+            for one in report.time_points
             if (slices := album.slices[lesion.label, one.key])
         ],
         "chart_width_mm": width_mm,
@@ -71,7 +73,7 @@ def lesion_page(draft: Draft, lesion: Lesion, scenes: Mapping[str, Scene], album
         "dvh_chart": dvh_chart(curves, width_mm) if curves else None,
         "table": _table(lesion),
         "sum": _sum(lesion.observations[-1]),
-        "prediction": summary.outlook(draft, lesion),
+        "prediction": summary.outlook(report, lesion),
         "drivers": _drivers(source.prediction.contributions) if source and source.prediction else [],
         "notes": list(_notes(lesion)),
     }

@@ -4,36 +4,36 @@ from collections.abc import Iterator
 
 from workers.analysis.result import Lesion, Observation, Treatment
 from workers.reports import wording
-from workers.reports.adaptation import Draft
+from workers.reports.adaptation import AdaptationReport
 from workers.reports.wording import cc, day
 
 _STATES = {"not_contoured": "Not contoured", "held": "On hold", "new": "New", "merged": "Merged", "split": "Split"}
 _COURSES_SHOWN = 3
 
 
-def summary_row(draft: Draft, lesion: Lesion) -> dict[str, object]:
+def summary_row(report: AdaptationReport, lesion: Lesion) -> dict[str, object]:
     last = lesion.observations[-1]
-    now = last if last.time_point == draft.key else None
+    now = last if last.time_point == report.key else None
     return {
         "label": lesion.label,
         "name": roi_name(lesion),
         "kind": kind(lesion),
-        "earlier": list(_earlier(draft, lesion, now)),
+        "earlier": list(_earlier(report, lesion, now)),
         "volume": cc(now.volume_mm3) if now and now.volume_mm3 is not None else None,
         "state": state(now) if now else f"{state(last) or 'Last seen'}, {day(last.date)}",
         "caution": any(
             o.notes for o in lesion.observations if now and o.time_point in (now.time_point, now.pre_time_point)
         ),
-        "change": _change(draft, now) if now else None,
+        "change": _change(report, now) if now else None,
         "doses": list(_doses(lesion)),
-        "prediction": outlook(draft, lesion),
+        "prediction": outlook(report, lesion),
     }
 
 
-def treatment_rows(draft: Draft) -> list[dict[str, object]]:
+def treatment_rows(report: AdaptationReport) -> list[dict[str, object]]:
     """The treatment record. Plans that differ only in their lesion, as Brainlab writes them, share a row."""
     rows: dict[tuple[object, ...], list[Treatment]] = {}
-    for one in draft.treatments:
+    for one in report.treatments:
         rows.setdefault((one.label, one.date, one.plan_date, one.summary, len(one.lesions) == 1 or id(one)), []).append(
             one
         )
@@ -70,24 +70,24 @@ def predicting(lesion: Lesion) -> Observation | None:
     return next((o for o in current if o.prediction), None) or next((o for o in current if o.prediction_absent), None)
 
 
-def outlook(draft: Draft, lesion: Lesion) -> dict[str, object]:
+def outlook(report: AdaptationReport, lesion: Lesion) -> dict[str, object]:
     """The prediction in words, or why there is none."""
     source = predicting(lesion)
     if not source or not (prediction := source.prediction):
-        return {"absent": source.prediction_absent if source else _why_none(draft, lesion)}
+        return {"absent": source.prediction_absent if source else _why_none(report, lesion)}
     return {
         "absent": None,
         "chance": wording.chance(prediction.probability),
         "event": f"that {prediction.event}",
         "interval": wording.chance_interval(prediction),
         "span": (prediction.low, prediction.probability, prediction.high),
-        "from": None if source.time_point == draft.key else f"Predicted from the MR of {day(source.date)}",
+        "from": None if source.time_point == report.key else f"Predicted from the MR of {day(source.date)}",
         "model": wording.model(prediction),
         "synthetic": wording.SYNTHETIC if prediction.synthetic else None,
     }
 
 
-def _why_none(draft: Draft, lesion: Lesion) -> str:
+def _why_none(report: AdaptationReport, lesion: Lesion) -> str:
     last = lesion.observations[-1]
     if last.cavity:
         return "A cavity gets no prediction."
@@ -95,7 +95,7 @@ def _why_none(draft: Draft, lesion: Lesion) -> str:
         return "One for bevacizumab would be in a report of its own."
     if lesion.kind != "metastasis" or lesion.regimen in ("single-course", "untreated"):
         return "Only a staged metastasis gets a prediction."
-    if draft.pins.model is None:
+    if report.pins.model is None:
         return f"{wording.NO_MODEL}."
     if last.role == "pre":
         return "It is made at the adaptation scan."
@@ -103,7 +103,7 @@ def _why_none(draft: Draft, lesion: Lesion) -> str:
     return "None was made." if adapted else "It is not measured on an adaptation scan."
 
 
-def _earlier(draft: Draft, lesion: Lesion, now: Observation | None) -> Iterator[tuple[str, str]]:
+def _earlier(report: AdaptationReport, lesion: Lesion, now: Observation | None) -> Iterator[tuple[str, str]]:
     """The volumes that the changes are against, which for a merged lesion are the sums of its parts."""
     volumes_mm3 = {}
     if now and now.volume_mm3 is not None:
@@ -112,11 +112,11 @@ def _earlier(draft: Draft, lesion: Lesion, now: Observation | None) -> Iterator[
     if not volumes_mm3:
         measured = [(o.time_point, o.volume_mm3) for o in lesion.observations if o is not now and o.volume_mm3]
         volumes_mm3 = dict(measured[:1] + measured[-1:])
-    return ((cc(volumes_mm3[one.key]), day(one.date)) for one in draft.time_points if one.key in volumes_mm3)
+    return ((cc(volumes_mm3[one.key]), day(one.date)) for one in report.time_points if one.key in volumes_mm3)
 
 
-def _change(draft: Draft, now: Observation) -> dict[str, object] | None:
-    dates = {one.key: one.date for one in draft.time_points}
+def _change(report: AdaptationReport, now: Observation) -> dict[str, object] | None:
+    dates = {one.key: one.date for one in report.time_points}
     against = {now.pre_time_point: now.volume_ratio, now.previous_time_point: now.volume_ratio_previous}
     found = [
         (key, wording.change(ratio), f"in {wording.count((now.date - dates[key]).days, 'day')}")

@@ -2,7 +2,7 @@
 
 from pydicom.uid import ComprehensiveSRStorage
 
-from workers.reports.adaptation import Draft
+from workers.reports.adaptation import AdaptationReport
 from workers.reports.formats.documents import Document
 from workers.reports.formats.sr.adaptation import adaptation_sr
 from workers.reports.formats.sr.statement import statement_sr
@@ -13,5 +13,5 @@ SOP_CLASS = ComprehensiveSRStorage
 
 
 def render(report: Report, issue: Issue) -> list[Document]:
-    assert isinstance(report, Draft | StatementReport)
-    return [adaptation_sr(report, issue) if isinstance(report, Draft) else statement_sr(report, issue)]
+    assert isinstance(report, AdaptationReport | StatementReport)
+    return [adaptation_sr(report, issue) if isinstance(report, AdaptationReport) else statement_sr(report, issue)]

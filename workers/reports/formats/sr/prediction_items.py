@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from models.prediction import Contribution, Prediction
+from models.files.prediction import Contribution, Prediction
 from workers.reports import content as sr
 from workers.reports import wording
 from workers.reports.content import (

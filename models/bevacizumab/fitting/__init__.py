@@ -1,0 +1,1 @@
+"""Fitting the signature and the response model, and validating that procedure."""

@@ -1,0 +1,1 @@
+"""Model files and their cards, and scoring a case with one."""

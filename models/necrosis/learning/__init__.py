@@ -1,0 +1,1 @@
+"""Learning a network from patients, and validating that procedure."""

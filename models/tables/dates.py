@@ -1,0 +1,79 @@
+"""Dates as people type them into tables."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import date, datetime
+
+from dateutil import parser
+
+from models.tables.table import Table, is_missing, plain
+
+_CLOCK = r"\d{1,2}(?:(?::\d\d){1,2}|\.\d\d|\d\d(?:\d\d)?)(?:(?<=\d\d:\d\d:\d\d)[.,]\d+)?(?: ?[AaPp]\.?[Mm]\.?)?"
+_ZONE = r" ?(?:[A-Z]{1,4}|[+-]\d\d(?::?\d\d)?)"
+_TIME = rf"(?:(?:,? |T){_CLOCK}(?:{_ZONE})?)?"
+_NUMERIC = re.compile(rf"(\d{{1,2}})([./-]) ?(\d{{1,2}})\2 ?(\d{{4}}|\d{{2}})\.?{_TIME}")
+_YEAR_FIRST = re.compile(rf"(\d{{4}})[-./ 年년] ?(\d{{1,2}})[-./ 月월] ?(\d{{1,2}})[.日일]?{_TIME}")
+_COMPACT = re.compile(rf"(\d{{4}})(\d\d)(\d\d)(?:\d{{4}}|\d{{6}})?{_TIME}")
+_ORDERS = ("day", "month")
+_YEARS = range(1900, 2200)
+"""Any other is a slip of the finger."""
+
+
+def read_dates(table: Table, column: str, beside: Sequence[str] = ()) -> list[date | None]:
+    """None for a blank cell. Whether the day or the month comes first is never guessed.
+
+    The column has to show it, or else the date columns `beside` it.
+    """
+    texts = ["" if is_missing(text) else text for text in table.text(column)]
+    readings = [_readings(text) for text in texts]
+    others = (_readings(text) for other in beside for text in table.text(other))
+    orders = _orders(readings) or _orders(others)
+    days: list[date | None] = []
+    for row, (text, reading) in enumerate(zip(texts, readings, strict=True)):
+        possible = set(reading.values())
+        if len(possible) > 1 and len(orders) == 1:
+            possible = {reading[min(orders)]}
+        if text and len(possible) != 1:
+            problem = "could be day first or month first. Write it as YYYY-MM-DD." if possible else _fault(text)
+            raise table.error(row, column, f'"{text[:40]}" {problem}')
+        days.append(possible.pop() if text else None)
+    return days
+
+
+def _orders(readings: Iterable[dict[str, date]]) -> set[str]:
+    return {order for reading in readings if len(reading) == 1 for order in reading}
+
+
+def _fault(text: str) -> str:
+    if re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", text):
+        return "is not a whole date, but may be a spreadsheet's count of days. Format the column as dates."
+    return "is not a whole date. Write it as YYYY-MM-DD."
+
+
+def _readings(text: str) -> dict[str, date]:
+    """The date under each order, "day" first or "month" first, that can explain the text."""
+    text = " ".join(plain(text).split())
+    readings = {}
+    with suppress(ValueError, OverflowError):
+        if found := _NUMERIC.fullmatch(text):
+            readings = _either_way(int(found[1]), int(found[3]), found[4], dotted=found[2] == ".")
+        elif found := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):
+            readings = dict.fromkeys(_ORDERS, date(*map(int, found.groups())))
+        elif len(text) < 40 and re.search("[a-zA-Z]{3}", text):
+            # A text that lacks a part of its date reads differently under two defaults, over a week apart.
+            one, other = (parser.parse(text, default=datetime(2000 + n, n, n), ignoretz=True).date() for n in (1, 10))
+            readings = dict.fromkeys(_ORDERS, one) if one == other else {}
+    return {order: day for order, day in readings.items() if day.year in _YEARS}
+
+
+def _either_way(first: int, second: int, typed_year: str, *, dotted: bool) -> dict[str, date]:
+    year = int(typed_year)
+    if len(typed_year) == 2:
+        year += 2000 if year < 70 else 1900
+    readings = {}
+    for order, (day, month) in zip(_ORDERS, ((first, second), (second, first)), strict=True):
+        with suppress(ValueError):
+            if order == "day" or not dotted:  # nobody who puts the month first uses dots
+                readings[order] = date(year, month, day)
+    return readings

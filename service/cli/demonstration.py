@@ -1,0 +1,142 @@
+"""The whole loop on phantom patients, through the real service."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from shutil import rmtree
+from typing import Any
+
+from models.files.model_file import ModelFile
+from models.pulsar.settings import Settings
+from service.actions import registry, training
+from service.actions.actor import Actor
+from service.actions.importing import store_all, wait_until_analysed
+from service.cli.output import progress
+from service.phantom import encoding
+from service.phantom.dialects import GAMMAPLAN
+from service.phantom.patient import course
+from service.phantom.peers import export_to, pacs
+from service.runtime.processes import DELTAOMICS, Child, free_port, is_listening, stop, wait_for
+from service.runtime.site import connect
+from store import patients
+from store.console import overview
+from store.database import Database
+from store.home import Home
+from workers.dicom.folders import find
+
+COHORT, LESIONS_EACH, SPACING_MM = 12, 4, (1.5, 1.5, 2.5)
+NEW_PATIENT = 100
+_REPORT_S = 300
+_ACTOR = Actor("demo")
+
+
+@dataclass(frozen=True)
+class Demo:
+    home: Home
+    database: Database
+    service: Child
+    dicom_port: int
+    http_port: int
+
+    @property
+    def received(self) -> Path:
+        return self.home.path / "received"
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def running(home: Home) -> Iterator[Demo]:
+    home.create()
+    with ExitStack() as stack:
+        destination = stack.enter_context(pacs(home.path / "received"))
+        log = stack.enter_context((home.path / "service.log").open("w+"))
+        dicom_port, http_port = free_port(), free_port()
+        options = ["--dicom-port", str(dicom_port), "--http-port", str(http_port), "--send-to", destination.key]
+        service = Child(
+            "service", [*DELTAOMICS, "serve", "--home", str(home.path), *options], grace_s=90, options={"stderr": log}
+        )
+        say("Starting the service. Its first start fetches PostgreSQL and Redis, and compiles the kernels.")
+        service.start()
+        stack.callback(stop, [service])
+        try:
+            wait_for(lambda: is_listening(dicom_port), service, 1200)
+        except RuntimeError as error:
+            last_lines = (home.path / "service.log").read_text().splitlines()[-1:]
+            raise RuntimeError(" ".join([str(error), *last_lines]).replace("deltaomics: ", "")) from None
+        database = connect(home)
+        stack.callback(database.close)
+        yield Demo(home, database, service, dicom_port, http_port)
+
+
+def train_on_cohort(demo: Demo) -> None:
+    """Import past patients, train on their outcomes, and activate what the gate releases."""
+    from models.pulsar.estimators import compile_solvers
+
+    say(f"Importing {COHORT} past patients with {LESIONS_EACH} lesions and three visits each.")
+    folder, gained = demo.home.path / "phantoms", set()
+    with progress("Making phantoms") as advance:
+        for seed in range(COHORT):
+            encoding.save(
+                (one for visit in course(seed, LESIONS_EACH, SPACING_MM, GAMMAPLAN) for one in visit.objects), folder
+            )
+            gained |= store_all(demo.home, demo.database, find([folder], folder, say, _unseen), _unseen)
+            rmtree(folder)
+            advance(seed + 1, COHORT)
+    compile_solvers()
+    with progress("Analysing") as advance:
+        wait_until_analysed(demo.database, gained, advance)
+
+    say("Training and validating on their outcomes.")
+    number = training.start(
+        demo.home, demo.database, "pulsar", Settings(repeats=3, paper_repeats=5, umap=False), _ACTOR
+    )
+    with progress("Training") as advance:
+        outputs = training.wait(demo.home, demo.database, number, advance)
+    summary = json.loads((outputs / "summary.json").read_text())
+    print(summary["verdict"])
+    print(f"Validation report: {outputs / 'report.html'}")
+    if summary["released"]:
+        model = ModelFile.read(outputs / summary["validated"][summary["released"]]["file"])
+        with demo.database.transaction() as tx:
+            registry.set_state(tx, registry.add(tx, model, _ACTOR), "active", _ACTOR)
+        print(f"Model {model.id} is active. It is synthetic, and never scores a real patient.")
+
+
+def treat_new_patient(demo: Demo, visits: int) -> dict[str, Any]:
+    """Send visits over DICOM, one at a time, each until its report is back. Returns the patient's result."""
+    planned = course(NEW_PATIENT, 3, SPACING_MM, GAMMAPLAN)[:visits]
+    for number, visit in enumerate(planned, 1):
+        # The adaptation report is due before the second plan exists.
+        objects = [*visit.images, *(visit.treatment if number < visits else ()), visit.structures]
+        say(f"Sending {visit.patient_id}, day {visit.day}: {len(objects)} objects.")
+        export_to(demo.dicom_port, encoding.save(objects, demo.home.path / "sent"))
+        started = time.monotonic()
+        _wait(demo, lambda: len(list(demo.received.glob("SR.*"))) >= number)  # noqa: B023
+        say(f"Its structured report arrived after {time.monotonic() - started:.1f} s.")
+    _wait(demo, lambda: len(list(demo.received.glob("DOC.*"))) >= visits)
+    with demo.database.transaction() as tx:
+        return dict(patients.get(tx, patients.named(tx, planned[0].patient_id).id).result)
+
+
+def _wait(demo: Demo, done: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _REPORT_S
+    while not done():
+        with demo.database.transaction() as tx:
+            trouble = [
+                *(hold.message for hold in overview.holds(tx)),
+                *filter(None, (j.failure for j in overview.queue(tx))),
+            ]
+        if trouble or not demo.service.is_alive or time.monotonic() > deadline:
+            raise RuntimeError(f"No report came back. {' '.join(trouble)}")
+        time.sleep(0.1)
+
+
+def _unseen(done: int, total: int) -> None:
+    """Progress that a wider bar already shows."""

@@ -1,0 +1,1 @@
+"""The commands for outcomes, cohorts, training and models."""

@@ -1,0 +1,1 @@
+"""The commands that run a site or work with its patients."""

@@ -1,0 +1,156 @@
+"""`serve`, and the four roles that it runs."""
+
+import json
+import os
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from service.cli.options import HomeOption
+
+if TYPE_CHECKING:
+    from store.database import Database
+    from store.home import Home
+
+DicomPort = Annotated[int | None, typer.Option(min=1, max=65535, show_default="11112", help="The DICOM port.")]
+HttpPort = Annotated[int | None, typer.Option(min=1, max=65535, show_default="8080", help="The HTTP port.")]
+SendTo = Annotated[
+    list[str] | None,
+    typer.Option(metavar="AET@HOST:PORT", help="A destination for reports, besides those in the settings."),
+]
+Supervised = Annotated[bool, typer.Option("--supervised", hidden=True)]
+
+
+class Lane(StrEnum):
+    LIVE = "live"
+    BACKGROUND = "background"
+    DELIVERY = "delivery"
+
+
+def _site(
+    role: str,
+    path: Path | None,
+    dicom_port: int | None = None,
+    http_port: int | None = None,
+    send_to: list[str] | None = None,
+) -> "Home":
+    """Options become environment variables, which override the settings file here and in every child process."""
+    from service.runtime.logs import start_logging
+    from store.home import Home
+    from store.settings.site import Destination
+
+    try:
+        added = [Destination.parse(address) for address in send_to or ()]
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--send-to") from None
+    if added:
+        destinations = {one.key: one.model_dump() for one in (*Home.at(path).settings.destinations, *added)}
+        os.environ["DELTAOMICS_DESTINATIONS"] = json.dumps(list(destinations.values()))
+    for name, port in (("DICOM", dicom_port), ("HTTP", http_port)):
+        if port:
+            os.environ[f"DELTAOMICS_{name}__PORT"] = str(port)
+    start_logging(role)
+    os.umask(0o077)
+    return Home.at(path)
+
+
+def _database(home: "Home", supervised: bool, after: str | None = None) -> "Database":
+    """A supervisor brings the database up and migrates it, so its children wait; `after` is a beat to wait for."""
+    from service.runtime.site import awaited, connect
+
+    if supervised:
+        return awaited(home, after)
+    database = connect(home)
+    home.create()
+    database.migrate()
+    return database
+
+
+def serve(
+    home: HomeOption = None,
+    dicom_port: DicomPort = None,
+    http_port: HttpPort = None,
+    send_to: SendTo = None,
+    only: Annotated[str | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Run the whole service in the foreground, with its own PostgreSQL and Redis unless the settings name others."""
+    from service.runtime.processes import stop_event
+
+    stopping = stop_event()
+    from service.runtime import supervisor
+
+    site = _site("supervisor", home, dicom_port, http_port, send_to)
+    supervisor.serve(site, stopping, doors=only is None, workers=only != "database")
+
+
+def receiver(home: HomeOption = None, dicom_port: DicomPort = None, supervised: Supervised = False) -> None:
+    """Run only the DICOM receiver."""
+    from service.receiver.scp import Receiver
+    from service.runtime.processes import require_free, stop_event
+    from store.console import overview
+    from store.database import OUTAGES
+
+    site = _site("receiver", home, dicom_port)
+    for port in sorted(site.settings.dicom.ports):
+        require_free(site.settings.dicom.listen_address, port, "DICOM")
+    database, stopping = _database(site, supervised, after="supervisor"), stop_event()
+    with Receiver(site, database).listening():
+        while not stopping.is_set():
+            with suppress(*OUTAGES), database.transaction() as tx:
+                overview.beat(tx, "receiver")
+            stopping.wait(site.settings.work.lease_s / 4)
+
+
+def worker(
+    home: HomeOption = None,
+    lane: Annotated[list[Lane] | None, typer.Option(help="Run only this lane.", show_default="all three")] = None,
+    send_to: SendTo = None,
+    supervised: Supervised = False,
+) -> None:
+    """Run only workers."""
+    # Processes are the unit of parallel work, and a process that forks must have no threads.
+    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "C_FORCE_ROOT": "1"}
+    site = _site("worker", home, send_to=send_to)
+    from service.runtime.lanes import work_until
+    from service.runtime.processes import stop_event
+    from workers.tasks.app import load
+
+    load()
+    _database(site, supervised).close()
+    work_until(stop_event(), site, {one.value for one in lane or Lane})
+
+
+def scheduler(home: HomeOption = None, send_to: SendTo = None, supervised: Supervised = False) -> None:
+    """Run only the sweep that wakes workers for deadlines and retries, with alerts and retention."""
+    from service.operations.scheduler import sweep_until
+    from service.runtime.processes import stop_event
+
+    site = _site("scheduler", home, send_to=send_to)
+    database = _database(site, supervised)
+    sweep_until(stop_event(), site, database)
+
+
+def web(home: HomeOption = None, http_port: HttpPort = None, supervised: Supervised = False) -> None:
+    """Run only the console and its API."""
+    from service.web import server
+
+    site = _site("web", home, http_port=http_port)
+    server.run(site, _database(site, supervised))
+
+
+def probe(
+    role: Annotated[Literal["receiver", "worker", "scheduler", "web"], typer.Argument(help="The role to look for.")],
+    home: HomeOption = None,
+) -> None:
+    """Fail unless this role is at work on this host. It is for a container's health check."""
+    from service.cli.output import fail
+    from service.runtime.health import works_here
+    from service.runtime.site import as_served, connect
+    from store.home import Home
+
+    site = as_served(Home.at(home))
+    if not works_here(site, connect(site), role):
+        fail(f"No {role} is at work on this host.")

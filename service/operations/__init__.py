@@ -1,0 +1,1 @@
+"""Looking after a site: alerts, retention, erasure, backups and commissioning."""

@@ -1,0 +1,67 @@
+"""The sweep that covers lost wake-ups, expired leases, deadlines and retries, and the chores that run beside it."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from threading import Event, Thread
+
+import structlog
+
+from service.operations import alerts, erasing
+from service.runtime.health import check
+from service.runtime.logs import log_exception
+from store.console import overview
+from store.database import OUTAGES, Database
+from store.home import Home
+from workers.analysis.cache import prune
+from workers.tasks.waking import broker_is_up, celery_app, wake_due
+
+log = structlog.get_logger()
+
+SWEEP_S = 1.0
+_TIDY_S = 6 * 3600
+
+
+def sweep_until(stop: Event, home: Home, database: Database) -> None:
+    """A second scheduler does no harm, except that alerts come twice."""
+    app, destinations = celery_app(home.broker_url), [destination.key for destination in home.settings.destinations]
+    _every(_TIDY_S, lambda: _tidy(home, database))
+    if alerts.channels(home):
+        alerter = alerts.Alerter(home)
+        _every(min(max(home.settings.alerts.after_s / 2, 1), 30), lambda: alerter.update(check(home, database)))
+    lacking = None
+    while not stop.is_set():
+        lacked, lacking = lacking, None if broker_is_up(app) else "Redis"
+        try:
+            with database.transaction() as tx:
+                if not lacking:
+                    wake_due(app, tx, destinations)
+                    overview.beat(tx, "broker")
+                overview.beat(tx, "scheduler")
+        except OUTAGES:
+            lacking = "PostgreSQL"
+        if lacking and lacking != lacked:
+            log.error("server unavailable", server=lacking)
+        stop.wait(SWEEP_S)
+
+
+def _every(period_s: float, chore: Callable[[], None]) -> None:
+    def repeat() -> None:
+        while True:
+            try:
+                chore()
+            except Exception as error:
+                log_exception(error)
+            time.sleep(period_s)
+
+    Thread(target=repeat, daemon=True).start()
+
+
+def _tidy(home: Home, database: Database) -> None:
+    prune(home.cache, home.settings.work.cache_days)
+    home.archive.clear_abandoned()
+    with suppress(erasing.Busy, *OUTAGES):
+        with database.transaction() as tx:
+            overview.forget_past_hosts(tx)
+        if (days := home.settings.retention.days) and (count := erasing.erase_expired(home, database, days)):
+            log.info("patients erased for retention", count=count)

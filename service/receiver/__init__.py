@@ -1,0 +1,1 @@
+"""Receiving DICOM objects, and making them durable."""

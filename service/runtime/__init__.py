@@ -1,0 +1,1 @@
+"""The site's processes: starting, watching and reaching them."""

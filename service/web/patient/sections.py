@@ -1,0 +1,134 @@
+"""The sections of the patient page."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from service.web.forms import decision_fields, title_of
+from service.web.patient.references import roi_picks
+from service.web.wording import day
+from store import patients
+from store.console import listings
+from store.database import Record, Transaction
+from store.reports import outbox
+from workers.analysis.result import Observation, Result
+from workers.assessments import ASSESSMENTS
+from workers.reports.formats.pdf.summary import is_undosed
+from workers.reports.wording import circumstances
+
+REPORT_TITLES = {"adaptation": "Lesion response"} | {name: one.title for name, one in ASSESSMENTS.items()}
+_BLANK: tuple[object, ...] = (None, "", {})
+
+
+@dataclass(frozen=True)
+class PageSection:
+    """`load` gets the row of `patients.get`, and returns JSON values, or None to leave the section out.
+
+    The API gives them under `name`. The page renders templates/sections/NAME.html with them as `data`.
+    """
+
+    name: str
+    title: str
+    load: Callable[[Transaction, Record], Any]
+
+
+def _time_points(tx: Transaction, patient: Record) -> Any:
+    result = patient.result or {"time_points": (), "lesions": ()}
+    measured = [o for lesion in result["lesions"] for o in lesion["observations"] if o["volume_mm3"] is not None]
+    return [
+        scan
+        | {
+            "day": (date.fromisoformat(scan["date"]) - date.fromisoformat(result["time_points"][0]["date"])).days,
+            "measured": len(own := [o for o in measured if o["time_point"] == scan["key"]]),
+            "roles": list(dict.fromkeys(o["role"] for o in own if o["role"])),
+        }
+        for scan in result["time_points"]
+    ] or None
+
+
+def _lesions(tx: Transaction, patient: Record) -> Any:
+    if not (patient.result and patient.result["lesions"]):
+        return None
+    forecasts, result = listings.shadow_forecasts(tx, patient.id), Result.from_json(patient.result)
+    return [
+        stored
+        | {
+            "observations": [
+                fields | {"remarks": _remarks(observation)}
+                for fields, observation in zip(stored["observations"], lesion.observations, strict=True)
+            ],
+            "shadow_forecasts": [one._asdict() for one in forecasts if one.label == lesion.label],
+        }
+        for stored, lesion in zip(patient.result["lesions"], result.lesions, strict=True)
+    ]
+
+
+def _remarks(observation: Observation) -> list[str]:
+    dose = observation.dose_absent and not is_undosed(observation) and f"Dose unknown: {observation.dose_absent}"
+    prediction = observation.prediction_absent
+    if prediction and not prediction.startswith("No prediction"):
+        prediction = f"No prediction: {prediction}"
+    lines = (*circumstances(observation), *observation.notes, dose, prediction)
+    return [f"{line.removesuffix('.')}." for line in lines if line]
+
+
+def reports(tx: Transaction, patient: Record) -> list[dict[str, Any]]:
+    """Newest scan first, and of a report's revisions the latest first."""
+    rows, deliveries = outbox.all_reports(tx, patient.id), outbox.deliveries_of(tx, patient.id)
+    latest = {(row.kind, row.time_point): row.id for row in rows}
+    dates = {(row.kind, row.time_point): row.date for row in rows if row.date}
+    shown = "id", "kind", "time_point", "revision", "sop_uid", "issued_at", "for_sending", "reviewed_by", "reviewed_at"
+    found = [
+        {name: getattr(row, name) for name in shown}
+        | {
+            "title": REPORT_TITLES[row.kind],
+            "date": dates.get((row.kind, row.time_point)),
+            "withdrawal": not row.date,
+            "latest": (last := latest[row.kind, row.time_point]),
+            "superseded": last != row.id,
+            "review_pending": bool(row.reviewer) and last == row.id,
+            "formats": sorted(row.digests),
+            "deliveries": [one._asdict() for one in deliveries if one.report == row.id],
+        }
+        for row in rows
+    ]
+    return sorted(found, key=lambda one: (one["date"] or "", one["latest"], one["id"]), reverse=True)
+
+
+def _decisions(tx: Transaction, patient: Record) -> Any:
+    names, rows = roi_picks(patient.result or {}), patients.decisions_of(tx, patient.id)
+    for one in (patient.result or {}).get("treatments", ()):
+        name = " · ".join(filter(None, (one["label"] or "Dose with no plan", one["date"] and day(one["date"]))))
+        names |= dict.fromkeys(filter(None, (one["plan_uid"], *one["dose_uids"])), name)
+    withdrawn: set[int] = set()
+    for row in reversed(rows):
+        if row.decision["kind"] == "withdraw" and row.id not in withdrawn:
+            withdrawn.add(row.decision["decision"])
+
+    def in_words(value: object) -> str:
+        if isinstance(value, list):
+            return ", ".join(map(in_words, value)) or "none"
+        if isinstance(value, dict):
+            return ", ".join(f"{name} {in_words(one)}" for name, one in value.items())
+        return ("no", "yes")[value] if isinstance(value, bool) else names.get(str(value), str(value))
+
+    def details(decision: dict[str, Any]) -> dict[str, str]:
+        labels = {field.name: field.label for field in decision_fields(decision["kind"])}
+        return {label: in_words(decision[name]) for name, label in labels.items() if decision.get(name) not in _BLANK}
+
+    return [
+        row._asdict()
+        | {"title": title_of(row.decision["kind"]), "withdrawn": row.id in withdrawn, "details": details(row.decision)}
+        for row in reversed(rows)
+    ] or None
+
+
+TIMELINE = PageSection("time_points", "Timeline", _time_points)
+TREATMENTS = PageSection(
+    "treatments", "Treatment record", lambda tx, patient: (patient.result or {}).get("treatments") or None
+)
+LESIONS = PageSection("lesions", "Lesions", _lesions)
+REPORTS = PageSection("reports", "Reports", lambda tx, patient: reports(tx, patient) or None)
+DECISIONS = PageSection("decisions", "Decisions", _decisions)
+UNUSED = PageSection("unused", "Received and not used", lambda tx, patient: patient.unused or None)

@@ -1,0 +1,1 @@
+"""Queries over the whole database, for backups, checks and erasure."""

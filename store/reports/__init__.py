@@ -1,0 +1,1 @@
+"""Issued reports, their delivery, and those that an earlier release issued."""

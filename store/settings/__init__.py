@@ -1,0 +1,1 @@
+"""A site's settings, and the clinical rules among them."""

@@ -1,0 +1,73 @@
+"""The lesions as they were known after any number of visits: a report never depends on a later one."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+
+from workers.analysis.case import SAME_VISIT_DAYS, Identity, Run
+from workers.analysis.lesions.episodes import History, episodes, history
+from workers.analysis.lesions.labels import label_number
+from workers.analysis.lesions.tracking import Sighting, Track
+from workers.analysis.measurements.observations import Measurement, in_timeline
+from workers.analysis.measurements.outcomes import outcome
+from workers.analysis.result import Lesion
+from workers.analysis.tracked_visits import TrackedVisit
+from workers.analysis.visits.exams import Exam, Pending
+from workers.imaging.shape import Solid
+
+
+def earlier_pending(pending: Sequence[Pending], day: date) -> list[Pending]:
+    return [one for one in pending if one.day and (day - one.day).days >= (1 if one.key else SAME_VISIT_DAYS)]
+
+
+def missing_days(tracked_visits: Sequence[TrackedVisit], pending: Sequence[Pending], until: date) -> list[date]:
+    """The earlier visits that wait or are held. Stray contours from the week of an analysed visit are no visit."""
+    return sorted(
+        one.day
+        for one in earlier_pending(pending, until)
+        if one.day
+        and (one.key or all(abs((one.day - tracked.visit.day).days) >= SAME_VISIT_DAYS for tracked in tracked_visits))
+    )
+
+
+class LesionHistories:
+    def __init__(
+        self,
+        run: Run,
+        tracked_visits: Sequence[TrackedVisit],
+        tracks: Sequence[Track],
+        measurements: Mapping[Sighting, Measurement],
+        dosings: History,
+        pending: Sequence[Pending],
+        exams: Sequence[Exam],
+        identities: Mapping[Track, Identity],
+    ) -> None:
+        self._run, self._stages, self._measurements, self._dosings = run, tracked_visits, measurements, dosings
+        self._pending, self._exams, self.identities = pending, exams, identities
+        self.tracks = sorted(tracks, key=lambda track: label_number(self.identities[track]))
+
+    def until(self, count: int) -> tuple[list[Lesion], dict[tuple[str, str], Solid]]:
+        """The lesions after `count` stages, and their outlines by label and time point."""
+        visits = [tracked.visit for tracked in self._stages[:count]]
+        rules, decisions = visits[-1].rules, self._run.decisions
+        lesions: list[Lesion] = []
+        solids: dict[tuple[str, str], Solid] = {}
+        for track in (track for track in self.tracks if track.sightings[0].visit in visits):
+            label, uid = self.identities[track].label, self.identities[track].tracking_uid
+            past = {s: dosing for s, dosing in history(track, self._dosings).items() if s.visit in visits}
+            held_days = self._held_days(next(iter(past)).day, visits[-1].day)
+            found = episodes(past, rules, decisions, held_days)
+            observations = tuple(in_timeline(track, found, self._measurements, self.identities, held_days))
+            staged = [e for e in found if track.kind == "metastasis" and (e.regimen == "staged" or e.intra)]
+            outcomes = tuple(outcome(track, e, past, self._exams, rules.schedule, decisions, held_days) for e in staged)
+            kind = track.kind_by(visits[-1].day)
+            lesions.append(Lesion(label, uid, kind, observations[-1].regimen, observations, outcomes))
+            solids |= {(label, s.visit.key): s.solid for s in track.sightings if s.is_measured and s.visit in visits}
+        return lesions, solids
+
+    def _held_days(self, first_seen: date, until: date) -> list[date]:
+        """Visits at which a lesion may have been treated unseen: none before a scan that did not yet show it."""
+        before = [tracked for tracked in self._stages if tracked.visit.day < first_seen]
+        absent_on = max((tracked.visit.day for tracked in before if not tracked.has_unplaced_lesion), default=date.min)
+        days = [tracked.visit.day for tracked in before if tracked.has_unplaced_lesion]
+        days += missing_days(self._stages, self._pending, until)
+        return sorted(day for day in days if day > absent_on)

@@ -1,0 +1,1 @@
+"""Which of a visit's ROIs are lesions."""

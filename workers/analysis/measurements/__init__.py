@@ -1,0 +1,1 @@
+"""What is measured of a lesion at a visit: volume, dose, features, and how its treatment ended."""

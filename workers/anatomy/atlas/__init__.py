@@ -1,0 +1,1 @@
+"""Estimating anatomy by fitting a labelled template to a T1."""

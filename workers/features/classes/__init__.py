@@ -1,0 +1,1 @@
+"""PyRadiomics' classes of features, a module for each."""

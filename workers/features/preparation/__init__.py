@@ -1,0 +1,1 @@
+"""Bringing an image and its mask onto the grid on which features are computed."""

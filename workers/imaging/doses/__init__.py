@@ -1,0 +1,1 @@
+"""Dose grids, dose-volume histograms and isodose volumes."""

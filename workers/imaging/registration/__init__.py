@@ -1,0 +1,1 @@
+"""Lining two scans of a head up, and checking the result."""
