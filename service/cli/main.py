@@ -5,7 +5,7 @@ import os
 
 import typer
 
-from service.cli.files import analyze, dvh, features
+from service.cli.files import analyze, dvh, features, phantom
 from service.cli.models import bevacizumab, entry_tables, export, model, necrosis, outcome, train
 from service.cli.output import fail
 from service.cli.site import alert, commission, decide, demo, importing, maintenance, retrieve, roles, status, user
@@ -31,7 +31,7 @@ _PANELS = {
         decide.reissue,
         decide.retry,
     ),
-    "Without a site": (analyze.analyze, features.features, dvh.dvh),
+    "Without a site": (analyze.analyze, features.features, dvh.dvh, phantom.phantom),
     "Operations": (
         commission.commission,
         maintenance.backup,
