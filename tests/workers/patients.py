@@ -85,6 +85,6 @@ class Patient:
             self.identities |= {identity.label: identity for identity in analysis.identities}
             for report in analysis.reports:
                 uid = f"2.25.{int(report.key, 16)}.{report.revision}"
-                report = IssuedReport(report.fingerprint, report.revision, uid, f"{uid}.1", report.study, report.pins)
-                self.reports[report.key] = report
+                issued = IssuedReport(report.fingerprint, report.revision, uid, f"{uid}.1", report.study, report.pins)
+                self.reports[report.key] = issued
         return analysis
