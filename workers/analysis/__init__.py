@@ -1,1 +1,1 @@
-"""The core: a pure function from what is known of a patient to results and reports. It starts at `core.analyse`."""
+"""Finds a patient's visits, lesions, treatments and measurements. It starts at `pipeline.analyse`."""

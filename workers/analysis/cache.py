@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def fingerprint(*parts: object) -> str:
-    """Parts are strings, numbers and sequences of them, whose text is the same in every process."""
+    """A short hash of strings, numbers and sequences of them, whose text must be the same in every process."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 

@@ -17,7 +17,7 @@ SAME_VISIT_DAYS = 7
 
 @dataclass(frozen=True)
 class Identity:
-    """A lesion's name in reports. `rois` are those known to show it, starting with the one that it was named for."""
+    """A lesion's label and Tracking UID. `rois` are the ROIs known to show it, the one first labelled first."""
 
     label: str
     tracking_uid: str
@@ -26,7 +26,7 @@ class Identity:
 
 @dataclass(frozen=True)
 class Pins:
-    """What a report's first issue fixed. A request to reissue that is later than `decision` sets them anew."""
+    """The rules and model that a report keeps from its first issue. A reissue after `decision` sets them anew."""
 
     rules: Rules
     decision: int = 0
@@ -39,6 +39,8 @@ class Pins:
 
 @dataclass(frozen=True)
 class IssuedReport:
+    """What is remembered of a report's latest issue, to tell whether another is due and to supersede it."""
+
     fingerprint: str
     revision: int
     sop_uid: str
@@ -49,7 +51,7 @@ class IssuedReport:
 
 @dataclass(frozen=True)
 class Case:
-    """`files` are in order of arrival, and `reports` are the latest for each time point."""
+    """All inputs to one patient's analysis. `files` are in order of arrival; `reports` are each scan's latest."""
 
     patient_id: str
     issuer: str

@@ -1,4 +1,4 @@
-"""What a decision can name and say. One that cannot be true must fail at once, and not be taken and change nothing."""
+"""Checks that refuse a decision which names something unknown, or contradicts the treatment record."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
@@ -11,6 +11,8 @@ _NOUNS = {"same_as": "roi", "rois": "roi", "uids": "plan or dose"}
 
 
 class Indexed(Protocol):
+    """The UIDs of one stored DICOM object."""
+
     @property
     def sop_uid(self) -> str: ...
     @property
@@ -24,7 +26,7 @@ class Indexed(Protocol):
 def unknown_name(
     decision: Decision, objects: Sequence[Indexed], digests: Collection[str], rois: Collection[str]
 ) -> str | None:
-    """The first thing that the decision names and that is not among these, as in "dose 1.2.3"."""
+    """The first thing that a decision names and the patient does not have, such as "dose 1.2.3", or None."""
     known: dict[str, Collection[str]] = {
         "structure_set": {one.sop_uid for one in objects},
         "dose": {one.sop_uid for one in objects if one.sop_class == _RT_DOSE},

@@ -37,6 +37,7 @@ REGIONS: tuple[Kind, ...] = ("necrosis", "oedema")
 
 
 def roi_ref(structure_set_uid: str, roi_number: int, side: str = "") -> str:
+    """The text by which decisions and results name an ROI: see `RoiRef`."""
     return f"{structure_set_uid}:{roi_number}{side}"
 
 
@@ -316,6 +317,8 @@ class Withdraw(Decision):
 
 @dataclass(frozen=True)
 class Recorded:
+    """A stored decision, with its number, who made it and why."""
+
     number: int
     decision: Decision
     who: str

@@ -16,11 +16,12 @@ from workers.imaging.shape import Solid
 
 
 def earlier_pending(pending: Sequence[Pending], day: date) -> list[Pending]:
+    """The waiting or held visits before a day. Contours with no scan count only if at least a week earlier."""
     return [one for one in pending if one.day and (day - one.day).days >= (1 if one.key else SAME_VISIT_DAYS)]
 
 
 def missing_days(tracked_visits: Sequence[TrackedVisit], pending: Sequence[Pending], until: date) -> list[date]:
-    """The earlier visits that wait or are held. Stray contours from the week of an analysed visit are no visit."""
+    """The dates of earlier visits that wait or are held, less scanless contours from an analysed visit's week."""
     return sorted(
         one.day
         for one in earlier_pending(pending, until)
@@ -30,6 +31,8 @@ def missing_days(tracked_visits: Sequence[TrackedVisit], pending: Sequence[Pendi
 
 
 class LesionHistories:
+    """Gives each lesion's observations, roles and outcomes as they were known after any visit."""
+
     def __init__(
         self,
         run: Run,
@@ -46,7 +49,7 @@ class LesionHistories:
         self.tracks = sorted(tracks, key=lambda track: label_number(self.identities[track]))
 
     def until(self, count: int) -> tuple[list[Lesion], dict[tuple[str, str], Solid]]:
-        """The lesions after `count` stages, and their outlines by label and time point."""
+        """The lesions after the first `count` visits, and their outlines by label and time point."""
         visits = [tracked.visit for tracked in self._stages[:count]]
         rules, decisions = visits[-1].rules, self._run.decisions
         lesions: list[Lesion] = []

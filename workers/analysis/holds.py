@@ -7,6 +7,8 @@ from typing import Any
 
 
 class HoldCode(StrEnum):
+    """The kinds of doubt that raise a hold."""
+
     UNREADABLE = "unreadable"
     """An object is damaged, contradicts itself or is past a limit."""
     CONFLICTING_VERSIONS = "conflicting_versions"
@@ -94,15 +96,19 @@ class Choice:
 
 
 def choice(label: str, kind: str, **fields: object) -> Choice:
+    """A way to resolve a hold: its label, and the kind and fields of the decision that it records."""
     return Choice(label, {"kind": kind, **fields})
 
 
 def ignoring(what: str, uid: str) -> Choice:
+    """The choice that leaves an object, a series or a study out of the analysis."""
     return choice(f"Ignore {what}", "ignore", uid=uid)
 
 
 @dataclass(frozen=True)
 class Hold:
+    """A question for a physicist, with its possible answers. The report on `time_point` shows it."""
+
     id: str
     code: HoldCode
     message: str

@@ -36,7 +36,7 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Analysis:
-    """`regions` are left for the second stage, which extracts their features. Run again at `deadline`."""
+    """A patient's result, with what reports and feature extraction (of `regions`) need. Run again at `deadline`."""
 
     result: Result
     identities: Sequence[Identity]
@@ -70,7 +70,7 @@ class _Timeline:
 
 
 def analyse(case: Case, cache: Cache | None = None) -> Analysis:
-    """The same case gives the same analysis, whatever the order of its files and whatever is cached."""
+    """Analyse one patient. The outcome depends neither on the order of the files nor on what is cached."""
     run = Run(case, cache or Cache())
     (inventory, other_sites), scans = split_by_site(run, take_inventory(run)), Scans(run)
     exams = exams_of(run, inventory)
@@ -128,7 +128,7 @@ def _track(run: Run, scans: Scans, timeline: _Timeline, visit: Visit, entries: S
 
 
 def _measure(run: Run, timeline: _Timeline, entries: Sequence[Entry]) -> None:
-    """Give each stage its plans, and measure each lesion at each visit."""
+    """Give each tracked visit its plans, and measure each lesion at each visit."""
     to_first = {tracked.visit: tracked.to_first for tracked in timeline.tracked_visits}
     for number, tracked in enumerate(timeline.tracked_visits):
         visit, summed = tracked.visit, in_sum_at(entries, tracked.visit, timeline.pending)

@@ -162,6 +162,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Lesion:
+    """One lesion, with its observation at each time point and the outcome of each staged episode."""
+
     label: str
     tracking_uid: str
     kind: Kind
@@ -172,6 +174,8 @@ class Lesion:
 
 @dataclass(frozen=True)
 class LeftOut:
+    """An ROI that is not measured as a lesion, and why."""
+
     roi: str
     roi_name: str
     reason: str
@@ -181,6 +185,8 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class TimePoint:
+    """An analysed visit as results publish it: its scan, its registration and the ROIs left out."""
+
     date: datetime.date
     series_uid: str
     key: str
@@ -198,6 +204,8 @@ class TimePoint:
 
 @dataclass(frozen=True)
 class Result:
+    """All that the analysis found for one patient."""
+
     patient_id: str
     issuer: str
     holds: tuple[Hold, ...]

@@ -31,6 +31,8 @@ class Claim(IntEnum):
 
 @dataclass(frozen=True)
 class NameReading:
+    """What an ROI's name and type suggest: how strong its claim to be a lesion is, and of which kind."""
+
     claim: Claim
     kind: Kind = "metastasis"
     cavity: bool = False
@@ -84,6 +86,7 @@ _OPTIMISER_TYPES = {"CONTROL", "AVOIDANCE"}
 
 
 def classify(roi: Roi, names: Names) -> NameReading:
+    """Read an ROI's name and type, by the site's name rules first and then by the usual naming habits."""
     if matches(names.not_lesion, roi.name):
         return NameReading(Claim.NONE, reason="the site's rules exclude it", is_final=True)
     name, roi_type = _in_words(roi.name), roi.interpreted_type
@@ -113,7 +116,7 @@ def classify(roi: Roi, names: Names) -> NameReading:
 
 
 def is_vague(roi: Roi, verdict: NameReading) -> bool:
-    """Whether its name leaves open that it is a necrosis: it says nothing, or no more than "lesion"."""
+    """Whether an ROI's name leaves open that it is a necrosis: it says nothing, or no more than "lesion"."""
     if verdict.claim != Claim.NAMED or verdict.kind != "metastasis":
         return verdict.claim == Claim.UNKNOWN and not verdict.names_target
     return not (verdict.cavity or roi.interpreted_type == "GTV" or _TARGET.search(_LESION.sub("", _in_words(roi.name))))

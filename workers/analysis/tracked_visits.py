@@ -20,7 +20,7 @@ from workers.imaging.volume import Floats
 
 @dataclass(frozen=True, eq=False)
 class TrackedVisit:
-    """A visit that has taken its place in the patient's timeline."""
+    """A visit whose scan is registered to the first (`to_first`), and whose lesions are chosen and matched."""
 
     visit: Visit
     to_first: Floats
@@ -67,7 +67,7 @@ class TrackedVisit:
 def advance(
     run: Run, scans: Scans, earlier: Sequence[TrackedVisit], tracks: list[Track], visit: Visit, entries: Sequence[Entry]
 ) -> TrackedVisit:
-    """Add a visit to the tracks. Raises NotReady, with the tracks untouched, if it waits or is held."""
+    """Register a visit, choose its lesions and add them to `tracks`. Raises NotReady first if it waits or is held."""
     to_first, agreement = align(run, scans, [(tracked.visit, tracked.to_first) for tracked in earlier], visit)
     planned, targeted = partial(is_planned, entries), partial(is_targeted, entries)
     selection = choose_lesions(run, scans, tracks, visit, to_first, planned, targeted)

@@ -23,11 +23,12 @@ def is_like_in_size(old: Shape, new: Shape) -> bool:
 
 
 def is_near(old: Shape, new: Shape, old_to_new: Floats) -> bool:
+    """Whether two outlines' centres lie close enough, once registered, for one to be a copy of the other."""
     return bool(np.linalg.norm(new.centroid_mm - move(old_to_new, old.centroid_mm)) <= SHIFT_MM)
 
 
 def is_pasted(old: Shape, new: Shape) -> bool:
-    """At the very same coordinates, wherever the head now lies."""
+    """Whether two outlines are centred at the very same coordinates, wherever the head now lies."""
     return bool(np.linalg.norm(new.centroid_mm - old.centroid_mm) < 0.05)
 
 

@@ -16,6 +16,8 @@ class Course:
 
 @dataclass(frozen=True)
 class Treated:
+    """How one lesion was treated at one visit, as far as its role and regimen depend on it."""
+
     courses: tuple[Course, ...] = ()
     has_doses: bool = False
     """The patient has a dose from this visit or an earlier one, so a lesion with no course had none."""

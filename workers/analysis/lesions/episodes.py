@@ -1,4 +1,4 @@
-"""A lesion's episodes, regimens and roles."""
+"""Dividing a lesion's visits into episodes of treatment, and giving each a regimen and each visit a role."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -59,7 +59,7 @@ class Episode:
 
 
 def history(track: Track, dosings: History) -> dict[Sighting, Treated]:
-    """A track's history. Before a merger, the sightings of the merged lesions stand in for it, taken together."""
+    """A lesion's sightings, each with its treatment. Before a merger, those of the merged lesions count as one."""
     pasts = [{s.visit: (s, dosing) for s, dosing in list(history(one, dosings).items())[:-1]} for one in track.parents]
     found = {}
     for visit in sorted({visit for past in pasts for visit in past}, key=lambda visit: visit.taken_at):
@@ -72,7 +72,7 @@ def history(track: Track, dosings: History) -> dict[Sighting, Treated]:
 
 
 def episodes(past: History, rules: Rules, decisions: Decisions, held_days: Sequence[date]) -> list[Episode]:
-    """`held_days` are those of the visits that wait or are held, at which the lesion may have been treated."""
+    """Divide a lesion's history into episodes. It may have been treated unseen on `held_days`, the pending visits."""
     sightings, window = list(past), rules.schedule.treatment_window_days
     decided = {s: d.role for s in sightings if (d := decisions.latest(SetRole, roi=s.refs))}
     starts = [0] if _began_without_doses(past, rules.schedule) and sightings[0] not in decided else []

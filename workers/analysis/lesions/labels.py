@@ -11,6 +11,7 @@ from workers.analysis.lesions.tracking import Track
 
 
 def label_number(identity: Identity) -> int:
+    """The number in a lesion's label: 3 for L3."""
     return int(identity.label[1:])
 
 

@@ -1,4 +1,4 @@
-"""Matching lesions between two time points by position alone."""
+"""Matching lesions between two time points by position, allowing for local shifts of the brain."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -46,9 +46,9 @@ class Correspondence:
 
 
 def match(old: Sequence[Solid], new: Sequence[Solid], locate: Locate | None = None) -> list[Correspondence]:
-    """Every outline appears in exactly one group. Both sets are in the same coordinates.
+    """Group the earlier and later outlines that show the same lesion. All must be in the same coordinates.
 
-    `locate` is asked only about lesions that their positions leave open. Without it, none has shifted.
+    Each is in exactly one group. `locate` is asked only where position leaves a match open; without it, none shifted.
     """
     (old_owners, olds), (new_owners, news) = _sites(old), _sites(new)
     shifts_mm, unknown = np.zeros((len(olds), 3)), np.zeros(len(olds), dtype=bool)

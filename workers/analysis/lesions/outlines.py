@@ -70,7 +70,7 @@ class Outline:
 
     @property
     def name(self) -> str:
-        """For a message."""
+        """The title in quotes, for a message."""
         return f'"{self.title}"'
 
     @property
@@ -104,4 +104,5 @@ class Outline:
 
 
 def newness(drawing: Drawing) -> float:
+    """When a structure set was drawn, as a number to sort by: larger is newer, and 0 is undated."""
     return ((drawing.structures.drawn_at or datetime.min) - datetime.min).total_seconds()

@@ -25,7 +25,7 @@ _OPEN = "The {:.3g} Gy isodose runs out of the dose grid."
 def dosimetry(
     cache: Cache, sighting: Sighting, entries: Sequence[Entry], delivery: Delivery, neighbours: Sequence[Solid]
 ) -> Dosimetry:
-    """The figures of `delivery`, which is the dose of these entries together."""
+    """A lesion's DVH figures and plan-quality indices under `delivery`, the summed dose of `entries`."""
     dose, solid = delivery.dose, sighting.solid
     dvh = dose.dvhs(solid)[0][1].scaled(delivery.factor)
     targets = {entry: entry.targets[sighting] for entry in entries if sighting in entry.targets}

@@ -135,7 +135,7 @@ def in_timeline(
     identities: Mapping[Track, Identity],
     held_days: Sequence[date],
 ) -> list[Observation]:
-    """Add roles and changes. `held_days` are those of visits on hold at which this lesion may have been treated."""
+    """A lesion's observations, with roles and volume changes. It may have been treated unseen on `held_days`."""
     observations = []
     previous: Sighting | None = None
     for episode in episodes:

@@ -21,7 +21,7 @@ def outcome(
     decisions: Decisions,
     held_days: Sequence[date],
 ) -> Outcome:
-    """`sightings` are all of the lesion's: the scan that starts a salvage episode may also end the one before."""
+    """How a staged episode ended. `sightings` are all the lesion's, as a salvage scan may end the episode before."""
     treated_on = episode.treatments[-1].day
     first, last = (treated_on + timedelta(n) for n in (schedule.outcome_from_days, schedule.outcome_until_days))
     if intra := episode.intra:  # without the second dose, the window would open before the scan that predicts it

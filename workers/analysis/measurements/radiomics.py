@@ -74,7 +74,7 @@ class FeatureSource:
 
 @dataclass(frozen=True)
 class FeatureSet:
-    """`absent` says why there are no values."""
+    """The radiomic features of one lesion in one image, under one profile. `absent` says why there are none."""
 
     key: str
     profile: str
@@ -87,7 +87,7 @@ class FeatureSet:
 def feature_sets(
     regions: Iterable[FeatureSource], scans: Scans, threads: int = 1, perturbed: bool = False
 ) -> Iterator[list[FeatureSet]]:
-    """Each region's features in every profile. One scan is in memory at a time, and its regions run in parallel."""
+    """Extract each source's features in every profile. One scan is in memory at a time; its lesions run in parallel."""
     with ThreadPoolExecutor(threads) as pool:
         for visit, group in groupby(sorted(regions, key=lambda r: r.visit.taken_at), key=lambda r: r.visit):
             here, scan = list(group), scans.volume(visit.scan)
@@ -99,7 +99,7 @@ def feature_sets(
 
 
 def head_of(scan: Volume) -> HeadStatistics | None:
-    """None for a scan with no head in it; extraction then gives the reason."""
+    """The intensity statistics of the head in a scan, or None if it shows no head. Extraction then says why."""
     try:
         return head_statistics(scan)
     except Unmeasurable:

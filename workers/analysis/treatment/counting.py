@@ -8,7 +8,7 @@ from workers.analysis.treatment.entries import Count, Entry
 
 
 def counted(entry: Entry, decisions: Decisions) -> Entry:
-    """The entry with its count and basis. A decision comes before the records, and they come before the plan."""
+    """The entry with its fractions delivered: from a decision, else from the treatment records, else as planned."""
     groups = entry.plan.content.groups if entry.plan else ()
     stated = {record.content.planned_fractions for record in entry.records} - {None}
     planned = (entry.plan and entry.plan.content.fractions) or (stated.pop() if len(stated) == 1 else None)
@@ -25,7 +25,7 @@ def counted(entry: Entry, decisions: Decisions) -> Entry:
 
 
 def decided_count(entry: Entry, decisions: Decisions) -> Count | None:
-    """The latest decision on an entry's fractions."""
+    """The fractions delivered and planned that the latest decision on an entry gives, or None."""
     uids = entry.uids
     for decision in (recorded.decision for recorded in reversed(decisions.recorded)):
         for uid, (delivered, planned) in (

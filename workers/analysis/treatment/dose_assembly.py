@@ -19,7 +19,7 @@ _SUMMATIONS = ("PLAN", "FRACTION", "FRACTION_SESSION", "BEAM", "BEAM_SESSION")
 
 
 def assembled(run: Run, inventory: Inventory, entry: Entry, visit: Visit, sources: list[Source]) -> Entry:
-    """The entry with its dose, or with the problem that leaves it none."""
+    """The entry with one dose made from its RT Doses, or with the problem that leaves it none."""
     first = sources[0].read.content
 
     def held(code: HoldCode, dose: Dose, problem: str, *choices: Choice) -> Entry:

@@ -23,7 +23,7 @@ Question = tuple[HoldCode, str, list[Choice]]
 
 
 def checked(run: Run, entry: Entry, visit: Visit, has_unplaced_lesion: bool) -> Entry:
-    """The entry, with a problem and a hold if its dose is not credible. One that a decision has ruled on is."""
+    """The entry, with a problem and a hold if its dose is not credible. A dose that a decision rules on passes."""
     dose = entry.dose
     if not dose or dose.ruling or not entry.stands:
         return entry

@@ -26,7 +26,7 @@ def course_of(entry: Entry, lesion: Track, count: Count) -> Course:
 
 
 class Doubts:
-    """Weighs a patient's entries in time order. `to_first` has each analysed visit's matrix to the first."""
+    """Finds which plans may not have been delivered as planned. `to_first` registers each visit to the first."""
 
     def __init__(self, run: Run, entries: Sequence[Entry], to_first: Mapping[Visit, Floats]) -> None:
         self._run, self._entries, self._to_first = run, entries, to_first

@@ -21,7 +21,7 @@ _REGISTRATIONS_DIFFER_MM = 2.0
 
 
 def without_copies(run: Run, entries: Sequence[Entry]) -> list[Entry]:
-    """GammaPlan exports a plan once for each image series, under new UIDs. All but one are set aside."""
+    """The entries, with copies set aside. GammaPlan exports a plan once for each image series, under new UIDs."""
     found = sorted(entries, key=lambda e: (not _is_vouched(run, e), not e.dose, e.approval != "APPROVED", e.uid))
     for first, second in combinations(range(len(found)), 2):
         kept, copy = found[first], found[second]
@@ -33,7 +33,7 @@ def without_copies(run: Run, entries: Sequence[Entry]) -> list[Entry]:
 
 
 def without_drafts(run: Run, entries: Sequence[Entry]) -> list[Entry]:
-    """Sets aside drafts, copies that came without a dose, and plans that a decision has put another in the place of."""
+    """The entries, with draft plans and doseless copies set aside, and plans that a decision replaces not delivered."""
     chosen = [d.dose for d in run.decisions.all(UseDose, use=["total"]) if d.is_ruling]
 
     def rank(entry: Entry) -> int:
@@ -56,6 +56,7 @@ def without_drafts(run: Run, entries: Sequence[Entry]) -> list[Entry]:
 
 
 def is_further_course(run: Run, entry: Entry) -> bool:
+    """Whether a decision says that this plan was given in addition to the others on its scan."""
     return bool(run.decisions.latest(UseDose, dose=entry.uids, use=["further_course"]))
 
 

@@ -60,6 +60,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Doubt:
+    """A reason to doubt that a plan was delivered as planned."""
+
     reason: str
     since: date = date.min
     """The date of the later scan that raised it, if one did."""
@@ -67,6 +69,8 @@ class Doubt:
 
 @dataclass(frozen=True, eq=False)
 class Entry:
+    """One treatment: a plan with its doses and treatment records, any of which may be missing, and its delivery."""
+
     plan: Read[Plan] | None
     doses: tuple[Read[Dose], ...] = ()
     records: tuple[Read[TreatmentRecord], ...] = ()
@@ -117,7 +121,7 @@ class Entry:
 
     @property
     def name(self) -> str:
-        """As a sentence names it."""
+        """The words for this treatment in a message, such as 'plan "Boost"'."""
         if self.plan:
             return f'plan "{self.label}"' if self.label else "a plan with no label"
         return "a dose with no plan" if self.doses or self.withheld else "a treatment with no plan"
@@ -128,7 +132,7 @@ class Entry:
 
     @property
     def day(self) -> date | None:
-        """Its scan's date. With no scan it is its earliest, since some systems date a plan by its export."""
+        """The treatment's date: its scan's, or else its objects' earliest, as some systems date a plan by export."""
         filed = (one.header.taken_at.date() for one in self.objects if one.header.taken_at)
         days = [self.planned_on, *filed, *(record.content.day for record in self.records)]
         return self.visit.day if self.visit else min(filter(None, days), default=None)

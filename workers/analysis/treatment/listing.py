@@ -22,6 +22,7 @@ _SET_ASIDE = {
 
 
 def treatment_of(entry: Entry, identities: Mapping[Track, Identity]) -> Treatment:
+    """An entry of the treatment record in the form that results publish."""
     plan = entry.plan.content if entry.plan else None
     basis = None if entry.set_aside else "in_doubt" if entry.problem else entry.basis
     stated = [one for one in (plan.targets if plan else ()) if one.prescription_gy]
@@ -102,7 +103,7 @@ def _span(doses_gy: Iterable[float | None], share: float) -> str:
 
 
 def ask(run: Run, entries: Sequence[Entry], identities: Mapping[Track, Identity]) -> None:
-    """Hold the doubtful entries. The table also has the unconfirmed plans that one of them may have replaced."""
+    """Raise one hold that asks how many fractions were given of each doubtful plan, and of any that it may replace."""
     doubtful = [entry for entry in entries if entry.doubts]
     if not doubtful:
         return

@@ -42,7 +42,7 @@ _NO_ORGAN = re.compile(r"[gcpi]tv|tumou?r|lesion|target|\b(?:met|(?:hip|leg|arm|
 
 
 def split_by_site(run: Run, inventory: Inventory) -> tuple[Inventory, Inventory]:
-    """The objects that may be of the head, and those of other sites."""
+    """Split a patient's objects into those that may be of the head, and those of other body sites."""
     groups, members = DisjointSet(), defaultdict(list)
     objects: list[Any] = [*inventory.mr, *inventory.ct, *inventory.structure_sets, *inventory.plans.values()]
     objects += [*inventory.doses, *inventory.records, *inventory.registrations]

@@ -22,7 +22,7 @@ from workers.imaging.volume import Floats
 
 
 def entries_of(run: Run, inventory: Inventory) -> Iterator[Entry]:
-    """One for each plan that is here, or that a dose or a record names, and for each dose that names none."""
+    """An entry for each plan that is here or that a dose or a record names, and for each dose that names no plan."""
     doses: dict[tuple[str, str], list[Read[Dose]]] = defaultdict(list)
     usable = [read for read in inventory.doses if read.content.has_grid and read.content.dose_type != "ERROR"]
     run.unused += [f"Dose {r.content.uid}: not the dose of a treatment." for r in inventory.doses if r not in usable]

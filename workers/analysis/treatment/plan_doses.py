@@ -54,7 +54,7 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class PlanDose:
-    """Each of `parts` is a grid, made of sources that add up. The grids are views of one dose, and never add up."""
+    """A plan's dose, as one or more grids that are never added up. Each of `parts` is the RT Doses that sum to one."""
 
     parts: tuple[tuple[Source, ...], ...]
     per_session: bool
@@ -89,7 +89,7 @@ class PlanDose:
 
     @cached_property
     def grids(self) -> list[DoseGrid]:
-        """The one that a decision chose comes first, and then the finest."""
+        """The dose grids: first the one that a decision chose, and then the finest."""
         grids = [total([source.load() for source in part], self.weights) for part in self.parts]
         chosen = None if self._chosen_part is None else grids[self._chosen_part]
         if self.add_boxes:
@@ -131,7 +131,7 @@ class PlanDose:
         return next((found for _, found in self.dvhs(solid)), None)
 
     def using(self, label: str, use: str = "as_is") -> Choice:
-        """It names the finest grid, which would be used without a decision."""
+        """A choice that accepts this dose. It names the finest grid, which would be used without a decision."""
         finest = min((part[0] for part in self.parts), key=self._voxel_mm3)
         return choice(label, "dose", dose=finest.read.content.uid, use=use)
 

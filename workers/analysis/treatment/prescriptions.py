@@ -51,7 +51,7 @@ def named_in_plan(entry: Entry, sighting: Sighting, target: Target) -> Target:
 
 
 def with_plan_wide(entry: Entry, targets: Mapping[Sighting, Target], decisions: Decisions) -> dict[Sighting, Target]:
-    """Adds the prescriptions that name no ROI: the plan's only one, and those that a person entered.
+    """The targets, with the prescriptions added that a person entered, or that the plan gives without naming an ROI.
 
     The plan's is that of its one lesion, or of each of several whose dose fits it.
     """
@@ -84,7 +84,7 @@ def unnamed_prescription_gy(entry: Entry) -> float | None:
 
 
 def prescribed_solid(sighting: Sighting, outline: Outline | None) -> Solid:
-    """The lesion, or those pieces of a margin or a union that lie round it."""
+    """The volume that a prescription applies to: the pieces of `outline` round the lesion, or else the lesion."""
     pieces = outline.shape.pieces if outline else ()
     around = tuple(piece for piece in pieces if Solid((piece,)).shared_mm3(sighting.solid))
     return Solid(around) if around else sighting.solid

@@ -57,6 +57,7 @@ def treatment_record(
 
 
 def spare_memory(entries: Sequence[Entry]) -> None:
+    """Unload the entries' dose grids if together they exceed `DOSE_BYTES_KEPT`. They are read again when needed."""
     doses = [entry.dose for entry in entries if entry.dose]
     for dose in doses if sum(dose.loaded_bytes for dose in doses) > DOSE_BYTES_KEPT else ():
         dose.release()
@@ -104,7 +105,7 @@ def _without_ignored(
 
 
 def in_sum_at(entries: Sequence[Entry], visit: Visit, pending: Sequence[Pending]) -> list[Entry]:
-    """The entries that belong, or may belong, in the sums at a visit.
+    """The entries that belong, or may belong, in the cumulative dose at a visit.
 
     One that is dated like a visit that waits or is held is left to that visit, whose absence the report states.
     """
@@ -122,7 +123,7 @@ def in_sum_at(entries: Sequence[Entry], visit: Visit, pending: Sequence[Pending]
 
 
 def dosing_of(record: Sequence[Entry], entries: Sequence[Entry], sighting: Sighting) -> Treated:
-    """What the roles need to know of a lesion at a visit. `entries` are those of the record in the sums there."""
+    """How a lesion was treated at a visit. `entries` are those of `record` in the cumulative dose there."""
     not_given = (one for one in record if one.doses and one.visit and not (one.set_aside or one.stands))
     here = [entry for entry in entries if entry.visit is sighting.visit]
     courses = []

@@ -25,7 +25,7 @@ _REACHED = 0.3
 
 
 def is_planned(entries: Sequence[Entry], drawing: Drawing, roi: Roi) -> bool:
-    """Whether a dose reference names an ROI."""
+    """Whether a plan that has a dose names this ROI as a target."""
     plans = [entry.plan.content for entry in entries if entry.plan and entry.dose]
     return any(names(plan, reference, drawing, roi) for plan in plans for reference in plan.targets)
 

@@ -21,13 +21,15 @@ LEAST_TISSUE = 0.4
 
 @dataclass(frozen=True)
 class Appearance:
+    """What the MR shows at one ROI."""
+
     enhances: bool
     outside_brain: bool
     """False also where the scan cannot tell: the ROI lies beyond it, or in the air."""
 
 
 def appearance(scan: Volume, shape: Shape) -> Appearance:
-    """`shape` is in the scan's coordinates."""
+    """Compare the MR inside a shape with its surroundings and the brain. `shape` is in the scan's coordinates."""
     low, high = shape.bounds_mm + SURROUNDINGS_MM[1] * np.array([[-1], [1]])
     points = low + (high - low) * even_jitter(6000)
     away_mm = KDTree(shape.probes_mm).query(points, distance_upper_bound=SURROUNDINGS_MM[1])[0]

@@ -29,11 +29,11 @@ WIDEST_EXCLUDED_MM = 80
 
 
 class Candidates:
-    """`outlines` may be lesions. `offers` are the choices that would make one of an ROI in `left_out`.
+    """A visit's ROIs, sorted by their names, types and decisions into possible lesions (`outlines`) and the rest.
 
-    `excluded` are named like organs or helpers but small enough to be lesions, and `rejected` are of rejected structure
-    sets. `declined` are left out by a decision, and `ruled_out` by the site's rules. `has_broken_lesion` says that an
-    ROI which is or may be a lesion is on hold, and in no track.
+    `offers` are the choices that would make a lesion of an ROI in `left_out`. `excluded` are named like organs or
+    helpers but small enough to be lesions. `rejected` are of rejected structure sets, `declined` are left out by a
+    decision, and `ruled_out` by the site's rules. `has_broken_lesion`: a possible lesion is on hold, in no track.
     """
 
     def __init__(self, run: Run, visit: Visit, evidence: Evidence) -> None:

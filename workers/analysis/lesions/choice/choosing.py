@@ -33,7 +33,7 @@ def choose_lesions(
     is_planned: Callable[[Drawing, Roi], bool],
     is_targeted: Callable[[Shape], bool],
 ) -> Selection:
-    """The visit's lesions. Raises NotReady if the visit waits or is held for want of any."""
+    """Choose which of a visit's ROIs are lesions. Raises NotReady if the visit must wait or is held."""
     followed = [track for track in tracks if not track.ended and (visit.for_regions or track.kind == "metastasis")]
     match_earlier = partial(Locator(run, scans, tracks, visit, to_first).match, followed)
     evidence = Evidence(

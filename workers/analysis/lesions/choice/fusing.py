@@ -1,4 +1,4 @@
-"""A necrosis and the oedema round it are one lesion, however they were drawn."""
+"""Joining a necrosis and the oedema round it into one lesion, however they were drawn."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +17,7 @@ RIM_MM = 5.0
 
 
 def fuse(outlines: Sequence[Outline], scan: Grid, cache: Cache) -> list[Outline]:
+    """The outlines, with each necrosis and the oedema that adjoins it joined into one."""
     linked = np.array(
         [[n < m and _belong_together(a, b) for m, b in enumerate(outlines)] for n, a in enumerate(outlines)]
     )

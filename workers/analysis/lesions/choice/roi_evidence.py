@@ -25,7 +25,7 @@ _MOST_PIECES = 20
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the rest of the analysis knows about an ROI."""
+    """The questions that can be asked of the plans, the doses, the MR and the earlier lesions about an ROI."""
 
     is_planned: Callable[[Drawing, Roi], bool]
     is_targeted: Callable[[Shape], bool]
@@ -46,7 +46,7 @@ class Judgement:
 
 
 def core_of_shell(outline: Outline, others: Sequence[Outline], evidence: Evidence) -> Outline | None:
-    """The target in the hollow of a planning shell. A ring of enhancement round a marked centre is no shell."""
+    """The target inside an outline that is a hollow planning shell, or None. An enhancing ring is no shell."""
     if outline.claim in (Claim.DECIDED, Claim.SITE_RULE, Claim.PLANNED) or outline.kind != "metastasis":
         return None
     is_named = outline.claim == Claim.NAMED
@@ -95,7 +95,7 @@ def overrules_name(outline: Outline, evidence: Evidence) -> bool:
 
 
 def weigh_excluded(outline: Outline, evidence: Evidence) -> Judgement:
-    """For an ROI that is named or typed like an organ or a helper, and lies on no lesion."""
+    """Judge an ROI that is named or typed like an organ or a planning helper, and lies on no lesion."""
     shape, verdict = outline.shape, outline.verdict
     said = "its name or type is that of " + ("a planning helper" if verdict.is_helper else "an organ")
     if evidence.is_planned(outline.drawing, outline.roi):
@@ -113,7 +113,7 @@ def weigh_excluded(outline: Outline, evidence: Evidence) -> Judgement:
 
 
 def weigh_unsupported(outline: Outline, evidence: Evidence) -> Judgement:
-    """For an ROI of unknown name that nothing supports, and that lies on no lesion."""
+    """Judge an ROI of unknown name that no plan, dose or earlier lesion supports, and that lies on no lesion."""
     shape = outline.shape
     unknown = "its name is unknown, it matches no tracked lesion and no dose targets it"
     if shape.volume_mm3 > LARGEST_UNNAMED_MM3:
@@ -135,7 +135,7 @@ def weigh_unsupported(outline: Outline, evidence: Evidence) -> Judgement:
 
 
 def sizeable_pieces(shape: Shape) -> list[Shape]:
-    """Its pieces, less the stray marks."""
+    """A shape's separate pieces, largest first, without the stray marks."""
     largest, *others = pieces_of(shape)[:_MOST_PIECES]
     return [largest, *(piece for piece in others if not is_stray(piece, largest))]
 

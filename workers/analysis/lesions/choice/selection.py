@@ -29,7 +29,7 @@ from workers.imaging.solidity import is_compact, surrounds
 
 
 class Selection:
-    """`chosen` has an outline for each lesion, and `candidates.left_out` every other ROI with the reason.
+    """The choice of a visit's lesions: `chosen` has an outline for each, and `candidates.left_out` the other ROIs.
 
     `uncertain` has those of the others that a physicist should be asked about, each with the reason.
     """

@@ -10,7 +10,11 @@ from workers.analysis.visits.assembly import Drawing
 
 @dataclass(frozen=True)
 class Deletion:
-    """`is_certain` if the successor is approved, says which set it replaces, and keeps no trace of the lesion."""
+    """A later structure set's omission of a lesion.
+
+    `is_declared`: it names the lesion's set as a predecessor. `is_certain`: it is also approved, was not drawn long
+    after the scan, and has nothing where the lesion lay.
+    """
 
     successor: Drawing
     is_declared: bool
