@@ -29,7 +29,7 @@ _WITHDRAWAL = (
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AdaptationReport(Report):
-    """With no time points, it only withdraws its predecessor. `analysis` gives the pixels and doses of its pictures."""
+    """The report on a patient's lesions up to one scan. With no time points, it only withdraws its predecessor."""
 
     kind: str = "adaptation"
     first_series_number: int = 9000
@@ -79,7 +79,7 @@ class AdaptationReport(Report):
 
 
 def adaptation_reports(case: Case, analysis: Analysis) -> Current[AdaptationReport]:
-    """A report on each analysed scan, unless an earlier visit is still arriving."""
+    """The adaptation reports as they would be now: one on each analysed scan, unless an earlier visit still waits."""
     pending = [one.key for timeline in analysis.timelines for one in timeline.pending]
     present = {*pending, *(one.key for one in analysis.result.time_points)}
 
@@ -183,7 +183,7 @@ def _possible_lesions(tracked: TrackedVisit) -> Iterator[str]:
 
 
 def filed_under(case: Case, tracked: TrackedVisit, tracked_visits: Sequence[TrackedVisit]) -> dict[str, str]:
-    """The attributes under which a report is filed. A moved study's own describe another person."""
+    """The patient and study attributes of a visit's report. A study moved from another patient takes this one's."""
     moved = {decision.study for decision in Decisions(case.decisions).all(MoveStudy)}
     study = tracked.visit.scan.header.study
     if tracked.visit.exam.study_uid not in moved:
@@ -196,7 +196,7 @@ def filed_under(case: Case, tracked: TrackedVisit, tracked_visits: Sequence[Trac
 def _bears_on(
     decision: Decision, tracked_visits: Sequence[TrackedVisit], histories: LesionHistories, plans: set[str]
 ) -> bool:
-    """Whether a decision is part of the report on the last of these stages, whose record has the objects `plans`."""
+    """Whether a decision is part of the report on the last of these visits, whose record has the objects `plans`."""
     last_day = tracked_visits[-1].visit.day
     if isinstance(decision, Event):
         seen = (track for track in histories.tracks if track.sightings[0].day <= last_day)

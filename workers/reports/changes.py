@@ -10,7 +10,7 @@ _PATIENT = {"PatientName": "name", "PatientID": "ID", "PatientBirthDate": "birth
 
 
 def differences(before: Result, after: Result, old_study: Mapping[str, str], study: Mapping[str, str]) -> list[str]:
-    """Values are compared as they are printed, so no sentence gives the same number twice."""
+    """A sentence for each difference between two reports' results. Values are compared as they are printed."""
     if not after.time_points:
         return ["All of its measurements and predictions are withdrawn."]
     person = (f"The patient's {name} has changed." for key, name in _PATIENT.items() if old_study[key] != study[key])

@@ -14,6 +14,8 @@ PRIVATE_SCHEME = "99DELTAOMICS"
 
 
 class Code(NamedTuple):
+    """A DICOM coded concept."""
+
     value: str
     scheme: str
     meaning: str
@@ -23,10 +25,12 @@ class Code(NamedTuple):
 
 
 def dcm(value: str, meaning: str) -> Code:
+    """A concept of DICOM's own coding scheme."""
     return Code(value, "DCM", meaning)
 
 
 def private(value: str, meaning: str) -> Code:
+    """A concept of our private coding scheme, for what no standard one has."""
     return Code(value, PRIVATE_SCHEME, meaning)
 
 
@@ -49,6 +53,7 @@ AUC = private("AUC", "Validated AUC")
 
 
 def node(relation: str, value_type: str, name: Code, children: Sequence[Item] = (), **value: object) -> Item:
+    """An SR content item of any value type, with its relationship to its parent."""
     below = {"ContentSequence": children} if children else {}
     return encoded(
         RelationshipType=relation, ValueType=value_type, ConceptNameCodeSequence=name.sequence(), **below, **value
@@ -77,12 +82,13 @@ def uid(name: Code, value: str) -> Item:
 
 
 def number(name: Code, value: float, unit: Code, relation: str = CONTAINS, children: Sequence[Item] = ()) -> Item:
+    """A NUM content item."""
     measured = encoded(NumericValue=decimals(value)[0], MeasurementUnitsCodeSequence=unit.sequence())
     return node(relation, "NUM", name, children, MeasuredValueSequence=[measured])
 
 
 def algorithm(name: str, version: str) -> list[Item]:
-    """TID 4019."""
+    """The content items that identify an algorithm (TID 4019)."""
     return [
         text(dcm("111001", "Algorithm Name"), name, MODIFIER),
         text(dcm("111003", "Algorithm Version"), version, MODIFIER),

@@ -1,4 +1,4 @@
-"""Sequence items that are born as bytes, in Explicit VR Little Endian and UTF-8.
+"""Encoding DICOM sequence items straight to bytes, in Explicit VR Little Endian and UTF-8.
 
 A report has tens of thousands of small items, and pydicom's datasets take ten times as long to build and write.
 """
@@ -17,13 +17,14 @@ Item = NewType("Item", bytes)
 
 
 def encoded(**attributes: Any) -> Item:
-    """Each value is a string, a list of items, or a list of numbers for an FL."""
+    """Encode one sequence item from DICOM keywords. A value is a string, a list of items, or numbers for an FL."""
     elements = sorted(_element(keyword, value) for keyword, value in attributes.items())
     body = b"".join(data for _, data in elements)
     return Item(struct.pack("<HHI", 0xFFFE, 0xE000, len(body)) + body)
 
 
 def put(dataset: Dataset, keyword: str, items: Sequence[Item]) -> None:
+    """Set a sequence of a dataset to items that are already encoded."""
     tag, value = Tag(keyword), b"".join(items)
     dataset[tag] = RawDataElement(tag, "SQ", len(value), value, 0, False, True)
 

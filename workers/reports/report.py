@@ -60,6 +60,8 @@ class Report(ABC):
 
 @dataclass(frozen=True)
 class Review:
+    """Who reviewed a report, and when."""
+
     reviewer: str
     at: datetime
     organisation: str = "Not stated"

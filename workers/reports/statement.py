@@ -29,6 +29,8 @@ class Value:
 
 @dataclass(frozen=True)
 class Group:
+    """A titled table of values in the PDF, and a measurement group in the SR."""
+
     title: str
     values: tuple[Value, ...]
     lesion: tuple[str, str] | None = None
@@ -72,7 +74,7 @@ _JSON: TypeAdapter[Statement | None] = TypeAdapter(Statement | None)
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StatementReport(Report):
-    """With no statement, it only withdraws its predecessor."""
+    """The report of an assessment. With no statement, it only withdraws its predecessor."""
 
     statement: Statement | None = None
     illustrations: Callable[[], Sequence[Illustration]] = tuple

@@ -33,26 +33,29 @@ _STATES = {
 
 
 def day(when: date) -> str:
-    """The month is a word, since 03/04 is read both ways."""
+    """A date such as "3 Apr 2025". The month is a word, since 03/04 is read both ways."""
     return f"{when.day} {_MONTHS[when.month - 1]} {when.year}"
 
 
 def moment(when: datetime) -> str:
+    """A date and time in the local zone, such as "3 Apr 2025, 14:05 CET"."""
     local = when.astimezone()
     return f"{day(local)}, {local:%H:%M %Z}"
 
 
 def cc(volume_mm3: float) -> str:
+    """A volume in cm³, without its unit, to two decimals or more for a small one."""
     return f"{volume_mm3 / 1000:.{2 if volume_mm3 >= 999.5 else 3 if volume_mm3 >= 9.95 else 4}f}"
 
 
 def signed(value: float, decimals: int) -> str:
+    """A number with its plus or minus sign, unless it rounds to zero."""
     digits = f"{abs(value):.{decimals}f}"
     return digits if float(digits) == 0 else f"{'+' if value > 0 else MINUS}{digits}"
 
 
 def change(ratio: float) -> str:
-    """To one decimal, so that 19.6% does not read as the 20% that defines a response."""
+    """A volume ratio as a change in percent, to one decimal, so that 19.6% does not read as a 20% response."""
     return f"{signed(100 * (ratio - 1), 1)}%"
 
 
@@ -62,7 +65,7 @@ def change_interval(ratios: tuple[float, float]) -> str:
 
 
 def chance(probability: float) -> str:
-    """Rounding never makes a prediction certain."""
+    """A probability in percent, never rounded to 0% or 100%."""
     return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{100 * probability:.0f}%"
 
 
@@ -71,17 +74,20 @@ def chance_interval(prediction: Prediction) -> str:
 
 
 def forecast(prediction: Prediction) -> str:
+    """A prediction as a sentence."""
     return (
         f"The probability that {prediction.event} is {chance(prediction.probability)} ({chance_interval(prediction)})."
     )
 
 
 def model(prediction: Prediction) -> str:
+    """A sentence that names a prediction's model and its validated AUC."""
     auc = prediction.validated_auc
     return f"Model {prediction.version}, {f'validated AUC {auc}' if auc else 'not validated'}."
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, such as "3 fractions"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
@@ -102,11 +108,12 @@ def circumstances(observation: Observation) -> Iterator[str]:
 
 
 def delivered(dose: Dosimetry) -> str:
-    """Such as "18 Gy in 3 fractions". With no margin prescription, it gives the mean."""
+    """A delivered dose in words, such as "18 Gy in 3 fractions". With no margin prescription, it gives the mean."""
     unit = "Gy (RBE)" if dose.effective else "Gy"
     level = f"{round(dose.prescription_gy, 1):g} {unit}" if dose.prescription_gy else f"Mean {dose.mean_gy:.1f} {unit}"
     return f"{level} in {count(dose.fractions, 'fraction')}" if dose.fractions else f"{level}, fractions unknown"
 
 
 def treated(treatment: Treatment) -> str:
+    """What a treatment was aimed at: "Whole brain", or its lesions' labels."""
     return "Whole brain" if treatment.whole_brain else ", ".join(treatment.lesions)

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class Format(Protocol):
+    """What a module must have to be a report format."""
+
     SOP_CLASS: str
 
     def render(self, report: "Report", issue: "Issue") -> Sequence["Document"]:

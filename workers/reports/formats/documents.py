@@ -19,6 +19,8 @@ from workers.reports.report import Report
 
 @dataclass(frozen=True)
 class Document:
+    """One DICOM file of a report, with its UIDs."""
+
     sop_uid: str
     series_uid: str
     data: bytes

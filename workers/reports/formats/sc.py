@@ -18,7 +18,7 @@ _PDFIUM = threading.Lock()
 
 
 def render(report: Report, issue: Issue) -> list[Document]:
-    """Each issue has a series of its own: in a shared one, a viewer would shuffle old pages among the new."""
+    """An image of each page. Each issue has its own series, or a viewer would shuffle old pages among the new."""
     series_uid = generate_uid(entropy_srcs=[issue.sr_uid, "pages", "reviewed" if issue.review else "unverified"])
     documents, pdf = [], pdf_of(report, issue)
     with _PDFIUM, pypdfium2.PdfDocument(pdf) as pages:

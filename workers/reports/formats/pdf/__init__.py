@@ -30,11 +30,12 @@ def pdf_of(report: Report, issue: Issue) -> bytes:
 
 
 def render(report: Report, issue: Issue) -> list[Document]:
+    """The report as one Encapsulated PDF object."""
     return [encapsulated(report, pdf_of(report, issue), issue)]
 
 
 def encapsulated(report: Report, pdf: bytes, issue: Issue) -> Document:
-    """Revisions of one report share a series, as those of its SR do."""
+    """Wrap a PDF as a DICOM object. Revisions of one report share a series, as those of its SR do."""
     own = item(
         SOPClassUID=SOP_CLASS,
         Modality="DOC",

@@ -14,7 +14,7 @@ from workers.reports.report import Issue
 
 
 def adaptation_pdf(report: AdaptationReport, issue: Issue) -> bytes:
-    """Every number is the report's, as in the SR. The analysis that made the report gives the pixels and the doses."""
+    """Typeset the adaptation report. Its numbers are the report's, as in the SR; the analysis gives the pictures."""
     scenes = scenes_of(report.analysis, report.result, report.scans)
     album = album_of(report, scenes)
     content = {

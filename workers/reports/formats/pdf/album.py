@@ -1,4 +1,4 @@
-"""Every slice of a report, taken one scan at a time."""
+"""The MR pictures of a PDF report, drawn one scan at a time to spare memory."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,6 +17,8 @@ _HEAD_PIXELS = 288
 
 @dataclass(frozen=True)
 class Album:
+    """All the MR pictures of one report."""
+
     slices: dict[tuple[str, str], list[Figure]] = field(default_factory=dict)
     """The three planes, by lesion label and time point."""
     locators: dict[str, Figure] = field(default_factory=dict)
@@ -26,6 +28,7 @@ class Album:
 
 
 def album_of(report: AdaptationReport, scenes: Mapping[str, Scene]) -> Album:
+    """Draw a report's MR pictures. `scenes` are its scans with their outlines and doses, by time point."""
     album = Album()
     if not scenes:
         return album
@@ -53,6 +56,6 @@ def album_of(report: AdaptationReport, scenes: Mapping[str, Scene]) -> Album:
 
 
 def levels_gy(dose: Dosimetry | None) -> tuple[float, ...]:
-    """The prescription and half of it. Without one, D95 stands in."""
+    """The isodose levels to draw: the prescription, or else D95, and half of it."""
     level_gy = round(dose.prescription_gy or dose.d95_gy, 1) if dose else 0
     return (level_gy, round(level_gy / 2, 2)) if level_gy else ()

@@ -1,4 +1,4 @@
-"""The last part: what a physicist needs to check the report."""
+"""The PDF's appendix: what a physicist needs to check the report."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,7 @@ from workers.reports.wording import cc, day
 
 
 def appendix(report: AdaptationReport, issue: Issue, album: Album) -> dict[str, object]:
+    """The appendix's content: volume checks, registrations, inputs, ROIs left out, decisions and versions."""
     changed = report.changes(issue.previous)
     return {
         "volumes": [

@@ -76,7 +76,7 @@ def _ticks(highest: float) -> list[float]:
 
 
 def volume_chart(volumes_mm3: Sequence[tuple[date, float | None]], width_mm: float) -> Figure:
-    """The line breaks at a visit without a volume."""
+    """Chart a lesion's volume against time. The line breaks at a visit without a volume."""
     start = volumes_mm3[0][0]
     days = [(when - start).days for when, _ in volumes_mm3]
     y_ticks = _ticks(max(1.0, *(volume or 0 for _, volume in volumes_mm3)) / 1000)
@@ -98,7 +98,7 @@ def volume_chart(volumes_mm3: Sequence[tuple[date, float | None]], width_mm: flo
 
 
 def dvh_chart(curves: Sequence[tuple[str, Dvh]], width_mm: float) -> Figure:
-    """The latest curves, as many as there are pens to tell them apart. Each is named in the key."""
+    """Chart the last five of these named dose-volume histograms."""
     curves = curves[-len(_CURVES) :]
     columns = int((width_mm - _LEFT_MM) // 25)
     x_ticks = _ticks(max(0.1, *(dvh.max_gy for _, dvh in curves)))

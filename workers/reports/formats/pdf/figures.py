@@ -16,7 +16,7 @@ _SIDE = 200
 
 @dataclass(frozen=True)
 class Figure:
-    """The labels' places run from 0 to 1."""
+    """An SVG drawing and its text labels, whose places run from 0 to 1."""
 
     svg: str
     labels: tuple[Label, ...]
@@ -40,7 +40,7 @@ def svg_of_png(png: bytes) -> str:
 
 
 def figure_of(picture: Picture) -> Figure:
-    """Lines stay vectors, with a dark edge that keeps them visible on an enhancing lesion and in greyscale."""
+    """An MR picture as a figure. Its lines stay vectors, with a dark edge to show on bright tissue and in greyscale."""
     buffer = io.BytesIO()
     Image.fromarray(picture.grey).save(buffer, "JPEG", quality=92)
     encoded = base64.b64encode(buffer.getvalue()).decode()

@@ -1,4 +1,4 @@
-"""Who and when, and what a reader must know before any number."""
+"""The top of a PDF's first page: the patient, the dates, and what a reader must know before any number."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -16,7 +16,7 @@ _SEXES = {"F": "Female", "M": "Male", "O": "Other"}
 
 
 def is_caution(remark: str) -> bool:
-    """Decisions can wait for the last part. Any other remark goes on page one."""
+    """Whether a remark goes on page one. All do but the decisions, which go in the appendix."""
     return not remark.startswith("Decision ")
 
 
@@ -35,7 +35,7 @@ def heading(
     changed: Sequence[str],
     lesions: int | None = None,
 ) -> dict[str, object]:
-    """A withdrawal has no `scan_day`."""
+    """The content of any report's heading: patient, revision, cautions and changes. A withdrawal has no `scan_day`."""
     study, review = study_of(report), issue.review
     scanned = day(scan_day) if scan_day else _date(study["StudyDate"])
     notices = [("Needs attention" if scan_day else "Do not use the earlier report", cautions)] if cautions else []

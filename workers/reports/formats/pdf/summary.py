@@ -1,4 +1,4 @@
-"""A lesion's row on page one."""
+"""The tables on the PDF's first page: a row for each lesion, and the treatment record."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,7 @@ def summary_row(report: AdaptationReport, lesion: Lesion) -> dict[str, object]:
 
 
 def treatment_rows(report: AdaptationReport) -> list[dict[str, object]]:
-    """The treatment record. Plans that differ only in their lesion, as Brainlab writes them, share a row."""
+    """The rows of the treatment table. Plans that differ only in their lesion, as Brainlab writes them, share one."""
     rows: dict[tuple[object, ...], list[Treatment]] = {}
     for one in report.treatments:
         rows.setdefault((one.label, one.date, one.plan_date, one.summary, len(one.lesions) == 1 or id(one)), []).append(
@@ -50,22 +50,25 @@ def treatment_rows(report: AdaptationReport) -> list[dict[str, object]]:
 
 
 def roi_name(lesion: Lesion) -> str:
+    """The latest ROI name that a lesion had."""
     return next((o.roi_name for o in reversed(lesion.observations) if o.roi_name), "")
 
 
 def kind(lesion: Lesion) -> str:
+    """The word beside a lesion's label: "cavity", a metastasis's regimen, or else its kind."""
     if lesion.observations[-1].cavity:
         return "cavity"
     return (lesion.regimen or "") if lesion.kind == "metastasis" else lesion.kind.replace("ctv", "CTV")
 
 
 def state(observation: Observation) -> str:
+    """An observation's state in words, such as "Merged (L2)". Empty for an ordinary one."""
     related = f" ({', '.join(observation.related)})" if observation.related else ""
     return _STATES[observation.state] + related if observation.state in _STATES else ""
 
 
 def predicting(lesion: Lesion) -> Observation | None:
-    """The observation that speaks for the lesion's current episode: one with a prediction, or with a reason."""
+    """The current episode's latest observation with a prediction, or else with a reason for having none."""
     current = [o for o in reversed(lesion.observations) if o.episode == lesion.observations[-1].episode]
     return next((o for o in current if o.prediction), None) or next((o for o in current if o.prediction_absent), None)
 

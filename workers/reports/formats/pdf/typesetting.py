@@ -24,7 +24,7 @@ _LARGE_CHARACTERS = 2**20
 
 
 def typeset(content: Mapping[str, object], template: Path) -> bytes:
-    """A character that no font has, or that would reorder the text round it, is printed as its code point."""
+    """Make a PDF from a Typst template. A character in no font, or that reorders text, is printed as its code point."""
     data = json.dumps(content, ensure_ascii=False, allow_nan=False, default=asdict)
     unprintable = {ord(c): _code_point(c) for c in set(data) if not _is_printable(c)}
     printable = re.sub(r"\\(u[0-9a-f]{4}|.)", _without_control, data.translate(unprintable) if unprintable else data)

@@ -28,7 +28,7 @@ def sr_document(
     changes: Iterable[str],
     appended: Sequence[Item] = (),
 ) -> Document:
-    """`appended` follows the template's own content."""
+    """Build an SR from its measurement groups, remarks and changes. `appended` follows TID 1500's own content."""
     predecessor, review = report.predecessor, issue.review
     dataset = item(
         ValueType="CONTAINER",

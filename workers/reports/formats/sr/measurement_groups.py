@@ -63,7 +63,7 @@ _CUMULATIVE = {
 
 
 def measurement_group(lesion: Lesion, observation: Observation, order: int, scan: Stack, solid: Solid | None) -> Item:
-    """TID 1411 where the contours lie on the scan's slices, else TID 1501 with the ROI named in text."""
+    """The group of one observation: TID 1411 if its contours lie on the scan's slices, else TID 1501."""
     regions = _image_regions(scan, solid) if solid else []
     children = [
         sr.text(dcm("112039", "Tracking Identifier"), lesion.label, CONTEXT),

@@ -26,7 +26,7 @@ _ARBITRARY = Code("[arb'U]", "UCUM", "arbitrary unit")
 
 
 def prediction_items(prediction: Prediction) -> Iterator[Item]:
-    """The sentence repeats the number, since many viewers show nothing below a measurement."""
+    """A prediction as a number and again as a sentence, since many viewers show nothing below a measurement."""
     numbers = {
         P_LOW: prediction.low,
         P_HIGH: prediction.high,
