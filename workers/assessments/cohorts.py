@@ -9,17 +9,18 @@ from workers.assessments.interface import Row
 
 
 def real_or_phantoms(patients: Sequence[Row]) -> tuple[Sequence[Row], bool]:
-    """Phantoms make up a cohort only at a site that has no other patients. Also returns whether they do."""
+    """The real patients, or the phantoms at a site that has no others; and whether they are phantoms."""
     real = scorable(patients, synthetic=False)
     return real or patients, bool(patients) and not real
 
 
 def scorable(rows: Sequence[Row], *, synthetic: bool) -> list[Row]:
-    """Phantoms count towards the record of a synthetic model only."""
+    """The patients that count towards a model's record. Phantoms count only for a synthetic model."""
     return [row for row in rows if synthetic or not is_phantom_issuer(row.issuer)]
 
 
 def name_of(patient: Row, identified: bool) -> str:
+    """A patient's name in a table: the pseudonym, or if `identified` the ID and its issuer."""
     return "^".join(filter(None, (patient.patient_id, patient.issuer))) if identified else str(patient.pseudonym)
 
 

@@ -15,7 +15,7 @@ KINDS: dict[str, type[Decision]] = {cls.model_fields["kind"].default: cls for cl
 
 
 def parse(fields: Mapping[str, Any]) -> Decision:
-    """Raises ValueError with one line on what is wrong."""
+    """Build a decision from its fields. Raises ValueError with one line on what is wrong."""
     kind = fields.get("kind")
     if not isinstance(kind, str) or kind not in KINDS:
         raise ValueError(f"There is no decision {kind!r}. There are: {', '.join(KINDS)}.")

@@ -1,4 +1,4 @@
-"""What the tables share in which people enter clinical data."""
+"""Code shared by the tables in which people enter clinical data."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ def first_rois(result: Mapping[str, Any]) -> dict[str, str]:
 
 
 def rois_of(result: Mapping[str, Any], labels: Iterable[str]) -> list[str]:
+    """The ROIs that stand for these lesion labels in a decision. Raises ValueError for an unknown label."""
     firsts = first_rois(result)
     by_key = {folded(label): roi for label, roi in firsts.items()}
     if strays := [label for label in labels if folded(label) not in by_key]:
@@ -41,5 +42,5 @@ def labels_of(result: Mapping[str, Any], rois: Iterable[str]) -> list[str]:
 
 
 def texts(table: Table, column: str) -> list[str]:
-    """All blank for a column that the table lacks."""
+    """A column's cells as text, all blank if the table lacks the column."""
     return table.text(column) if column in table else [""] * len(table)

@@ -15,7 +15,7 @@ from workers.reports.statement import StatementReport
 def reports_of(
     assessment: Assessment, case: Case, analysis: Analysis, found: Assessed | None
 ) -> Current[StatementReport]:
-    """Reports stand while a visit that was reported is back on hold. None is withdrawn while an object is awaited."""
+    """An assessment's reports as they would be now. None is withdrawn while its visit is held or an object awaited."""
     report = partial(StatementReport, kind=assessment.name, first_series_number=assessment.first_series_number)
     measured = {point.key for point in analysis.result.time_points}
     lost = [(key, one) for key, one in case.reports.items() if key not in measured and one.fingerprint != WITHDRAWN]

@@ -47,7 +47,7 @@ def unusable(model: ModelFile) -> str | None:
 
 
 def assess(case: Case, analysis: Analysis, models: InUse[ModelFile], cache: Cache) -> Assessed | None:
-    """None for a patient with neither a necrosis nor its diagnosis."""
+    """Predict each necrosis lesion's response. None for a patient with neither a necrosis nor its diagnosis."""
     findings = find(case, analysis, cache)
     has_necrosis = any(lesion.kind == "necrosis" for lesion in analysis.result.lesions)
     if not (has_necrosis or findings.course.diagnosis):

@@ -9,7 +9,7 @@ from workers.assessments.bevacizumab.findings import Dates
 
 
 def course_of(decisions: Decisions, rois: Collection[str] = ()) -> Dates:
-    """The patient's, and over those the values given for the lesion that these ROIs show."""
+    """The dates and grades entered for the patient, overridden by those for the lesion that these ROIs show."""
     fields: dict[str, Any] = {}
     for decision in (*decisions.all(BevacizumabCourse, roi=[None]), *decisions.all(BevacizumabCourse, roi=rois)):
         fields |= decision.given

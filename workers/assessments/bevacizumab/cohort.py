@@ -12,6 +12,7 @@ from workers.features.profiles import PROFILES
 
 
 def cohort_rows(site: Site, *, identified: bool = False, profile: str = "standard") -> CohortTable:
+    """The training table: a row for each lesion with a known response, and counts of those left out, by reason."""
     from workers.assessments.bevacizumab.findings import BevacizumabFindings  # not needed to list the models
 
     patients, synthetic = real_or_phantoms(site.assessed("bevacizumab"))
@@ -56,7 +57,7 @@ def _unfit(features: Row | None) -> str | None:
 
 
 def prospective(site: Site, model: ModelFile) -> ProspectiveScore:
-    """How a model has done, by its last word on each lesion before the response was known."""
+    """How a model has done, by its last prediction for each lesion before the response was known."""
     last = {(one.patient, one.label, one.time_point): one.content for one in site.forecasts(model.id)}
     scored = []
     for patient in site.assessed("bevacizumab"):

@@ -29,7 +29,7 @@ _NUMERALS = ("0", "i", "ii", "iii", "iv")
 
 @dataclass(frozen=True)
 class EnteredRow:
-    """One row, without its blanks."""
+    """The values in one row of the entry table, without its blanks."""
 
     patient: str
     lesion: str

@@ -23,6 +23,7 @@ Window = tuple[date, date]
 
 
 def find(case: Case, analysis: Analysis, cache: Cache) -> BevacizumabFindings:
+    """A patient's necrosis lesions with their dates, volumes and observed responses, before any prediction."""
     study = _Study(case, analysis, cache)
     found = [study.examine(lesion) for lesion in analysis.result.lesions if lesion.kind in REGIONS]
     return BevacizumabFindings(

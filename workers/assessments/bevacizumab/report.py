@@ -32,6 +32,7 @@ _PIXELS = 260
 
 
 def statement(lesions: Sequence[NecrosisLesion], model: ModelFile, holds: Sequence[str]) -> Statement:
+    """What the report says of the lesions on one baseline FLAIR."""
     verdict = agreement([one.probability for one in lesions])
     together = (
         [Value(private("AGREEMENT", "Agreement of the lesions"), verdict.word, note=verdict.sentence)]
@@ -95,7 +96,7 @@ def patient_in_words(findings: BevacizumabFindings) -> str | None:
 
 
 def facts(lesion: NecrosisLesion) -> dict[str, str]:
-    """What is known of a lesion, for a screen."""
+    """A lesion's volumes, intervals and score as text under their headings, for the console and the commands."""
 
     def volume(one: Measured) -> str:
         remarks = ["typed"] * (not one.time_point) + ["outside its window"] * (has_window and not one.in_window)

@@ -39,7 +39,7 @@ def unusable(model: NetworkFile) -> str | None:
 
 
 def assess(case: Case, analysis: Analysis, models: InUse[NetworkFile], cache: Cache) -> Assessed | None:
-    """None for a patient with no dose."""
+    """Measure a patient's risk factors for necrosis, and score them. None for a patient with no dose."""
     run, rules = Run(case, cache), case.rules.necrosis
     is_phantom = is_phantom_issuer(case.issuer)
     entered = run.decisions.latest(NecrosisOutcome)
@@ -103,6 +103,7 @@ def assess(case: Case, analysis: Analysis, models: InUse[NetworkFile], cache: Ca
 
 
 def score(model: NetworkFile, row: Mapping[str, object], *, is_phantom: bool) -> Risk | Withheld:
+    """A model's risk for one patient's variables, or why it is withheld. A synthetic model scores only phantoms."""
     if model.card.synthetic and not is_phantom:
         return Withheld("unlike_training", NOT_FOR_PATIENTS, model.id)
     return predict(model, row)

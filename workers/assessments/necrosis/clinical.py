@@ -19,7 +19,7 @@ DAYS_PER_MONTH = 365.25 / 12
 
 
 def clinical_variables(decisions: Decisions, dicom_sex: str) -> dict[str, Entered]:
-    """Those that are known."""
+    """The clinical variables that are known, from decisions or, for the sex, from DICOM."""
     known = {"sex": Entered(dicom_sex, "dicom")} if dicom_sex in ("F", "M") else {}
     for decision in decisions.all(NecrosisVariables):
         given = decision.model_dump(exclude={"kind"}, exclude_none=True)
@@ -28,12 +28,13 @@ def clinical_variables(decisions: Decisions, dicom_sex: str) -> dict[str, Entere
 
 
 def necrosed(decision: NecrosisOutcome, result: Result) -> tuple[str, ...]:
+    """The labels of the lesions that an outcome names as necrosed."""
     named = set(decision.rois)
     return tuple(one.label for one in result.lesions if any(named & set(seen.rois) for seen in one.observations))
 
 
 def outcome_of(decision: NecrosisOutcome, treated: Sequence[TrackedVisit], result: Result) -> FollowUp:
-    """`treated` are the visits whose dose counts. A follow-up that is given by its end starts at the last of them."""
+    """An entered outcome with its follow-up, counted from the last of `treated` unless it was given in months."""
     months = decision.followup_months or 0.0
     if decision.followup_months is None and decision.last_seen:
         months = max((decision.last_seen - treated[-1].visit.day).days, 0) / DAYS_PER_MONTH

@@ -23,6 +23,7 @@ COLUMNS = (
 
 
 def cohort_rows(site: Site, *, identified: bool = False) -> CohortTable:
+    """The training table: a row for each patient with a usable outcome, and counts of those left out, by reason."""
     from workers.assessments.necrosis.findings import NecrosisFindings  # not needed to list the models
 
     patients, synthetic = real_or_phantoms(site.assessed("necrosis"))
@@ -66,9 +67,9 @@ def _usable_outcome(patient: Row, findings: "NecrosisFindings", alpha_beta_gy: f
 
 
 def prospective(site: Site, model: NetworkFile) -> ProspectiveScore:
-    """How a model has done, by its last word on each patient before the outcome was entered.
+    """How a model has done, by its last risk for each patient before the outcome was entered.
 
-    An outcome may be entered late, so a word that rests on a treatment from its onset on does not count.
+    An outcome may be entered late, so a risk that rests on a treatment from the necrosis's onset on does not count.
     """
     patients, last = {one.patient: one for one in site.assessed("necrosis")}, {}
     for said in (one for one in site.forecasts(model.id) if one.patient in patients):

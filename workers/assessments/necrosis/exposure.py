@@ -17,14 +17,14 @@ FEWEST_WHOLE_BRAIN_FRACTIONS = 5
 
 @dataclass(frozen=True)
 class Exposure:
-    """`result` keeps only the holds that could bring more dose to `stages`."""
+    """The visits whose dose counts towards the risk. `result` keeps only the holds that could add dose to them."""
 
     tracked_visits: Sequence[TrackedVisit]
     result: Result
     cautions: tuple[str, ...]
     whole_brain_days: tuple[date, ...]
     missing_dose: str
-    """Why the sum of the stages' doses would fall short, if so."""
+    """Why the sum of these visits' doses would fall short, if so."""
 
     @property
     def treated(self) -> list[TrackedVisit]:
@@ -32,7 +32,7 @@ class Exposure:
 
 
 def exposure_of(run: Run, analysis: Analysis, onset: date | None) -> Exposure:
-    """Nothing from the day on which necrosis was seen counts: a model would learn the event from what followed it."""
+    """The treatments before the necrosis's `onset`. From later ones a model would learn what followed the event."""
     tracked_visits = [tracked for tracked in analysis.tracked_visits if onset is None or tracked.visit.day < onset]
     if not any(map(is_treated, tracked_visits)):
         tracked_visits = list(analysis.tracked_visits)

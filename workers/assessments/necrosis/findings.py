@@ -22,7 +22,7 @@ class Entered:
 
 @dataclass(frozen=True)
 class FollowUp:
-    """`exclusion` says why it can neither train nor test a model."""
+    """A patient's necrosis outcome and follow-up. `exclusion` says why it can neither train nor test a model."""
 
     grade: int
     first_seen: datetime.date | None
@@ -45,7 +45,7 @@ class Isodoses:
 @with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 @dataclass(frozen=True)
 class NecrosisFindings:
-    """`time_point` is the first treated one. `model` is the one that reports, and gave `risk` or `withheld`."""
+    """A patient's risk factors, outcome and risk. `time_point` is the first treated one; `model` gave the `risk`."""
 
     time_point: str
     treated: tuple[datetime.date, ...]

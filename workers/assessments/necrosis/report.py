@@ -46,6 +46,7 @@ _OF_A_LESION = {
 
 
 def statement(findings: NecrosisFindings, model: NetworkFile, tracking_uids: Mapping[str, str]) -> Statement:
+    """What the necrosis risk report says."""
     risk, factors = findings.risk, findings.factors
     return Statement(
         title=TITLE,
@@ -97,6 +98,7 @@ def risk_group(risk: Risk) -> Group:
 
 
 def basis(risk: Risk) -> Group:
+    """The table of what a risk rests on: the model, its AUC, and the variables that are unknown."""
     unknown = {
         private("MARGINALISED", "Unknown, and summed over"): risk.marginalised,
         private("WORTH_KNOWING", "Of those, in the Markov blanket"): risk.worth_knowing,
@@ -111,7 +113,7 @@ def basis(risk: Risk) -> Group:
 
 
 def effects(risk: Risk) -> Group | None:
-    """Each is the risk, less what it would be with that one variable unknown."""
+    """The table of each variable's effect: the risk, less what it would be with that variable unknown."""
     values = []
     for factor in (factor for factor in risk.contributions if abs(factor.effect) >= 0.0005):
         concept = private(

@@ -55,7 +55,7 @@ def unusable(model: ModelFile) -> str | None:
 
 
 class Predictor:
-    """Extracts only the features that a model names."""
+    """Scores an analysis's lesions with a model. It extracts only the features that the model names."""
 
     def __init__(self, analysis: Analysis, cache: Cache) -> None:
         self._is_phantom = is_phantom_issuer(analysis.result.issuer)
@@ -184,7 +184,7 @@ class Predicted:
 
 
 def with_predictions(case: Case, analysis: Analysis, models: InUse[ModelFile], cache: Cache) -> Predicted:
-    """Each time point is scored by the model that was active when its report was first issued."""
+    """Add the predictions to a result and its reports. Each scan keeps the model of its first report."""
     current, predictor = adaptation_reports(case, analysis), Predictor(analysis, cache)
 
     def model_at(key: str) -> ModelFile | None:

@@ -45,6 +45,7 @@ class SiteCohort:
 
 
 def cohort_among(everyone: Sequence[Row], *, need_outcome: bool = True, third_course: bool = False) -> SiteCohort:
+    """The staged episodes of these patients that a model can use, and counts of those left out, by reason."""
     from workers.analysis.result import Result
     from workers.assessments.pulsar.model_inputs import pair_of
 
@@ -78,7 +79,7 @@ def rows(
     identified: bool = False,
     perturbed: dict[str, list[object]] | None = None,
 ) -> Iterator[dict[str, float | str | None]]:
-    """A row for each member. `perturbed` gains each block's values under perturbed contours."""
+    """A table row for each member whose features are stored. `perturbed` collects those of perturbed contours."""
     for member in cohort.members:
         blocks = {block: key for block, key in member.pair.blocks.items() if key}
         sets = site.feature_sets(member.patient.id, blocks.values(), perturbed=perturbed is not None)
@@ -110,6 +111,7 @@ def rows(
 def cohort_rows(
     site: Site, *, identified: bool = False, profile: str = "standard", third_course: bool = False
 ) -> CohortTable:
+    """The training table: a row for each staged episode with an outcome, and each feature's ICC as metadata."""
     from workers.features.perturbation import icc
 
     cohort = cohort_among(site.results(), third_course=third_course)

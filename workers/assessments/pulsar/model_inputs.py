@@ -63,6 +63,7 @@ def feature_column(column: str, profile: str, names: Mapping[str, str]) -> tuple
 
 
 def sequence_of(scan: TimePoint) -> str:
+    """A scan's MR sequence in words: its weighting and, if stated, gradient or spin echo."""
     if scan.acquisition is None:
         return "unknown"
     techniques = (_TECHNIQUES.get(word) for word in scan.acquisition.technique.upper().split("\\"))
