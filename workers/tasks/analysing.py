@@ -19,7 +19,7 @@ from workers.tasks.cases import Snapshot, cache_of, models_in_use, snapshot
 
 
 def report(home: Home, database: Database, job: jobs.Job) -> None:
-    """Results, SRs and the outbox are committed together, and only under the lease."""
+    """The `report` job: analyse a patient, commit the result and the SRs together, and queue the later jobs."""
     with database.transaction() as tx:
         taken = snapshot(tx, home, job.patient)
     case, cache = taken.case, cache_of(home, job.patient)
@@ -53,7 +53,7 @@ def report(home: Home, database: Database, job: jobs.Job) -> None:
 
 
 def complete(home: Home, database: Database, job: jobs.Job) -> None:
-    """Every feature in both profiles, what the next report will need, and the predictions of shadow models."""
+    """The `complete` job: extract all features, prepare the next report's inputs, and run the shadow models."""
     with database.transaction() as tx:
         case, stored = snapshot(tx, home, job.patient).case, results.feature_keys_of(tx, job.patient)
         models = models_in_use(tx, "pulsar", {})

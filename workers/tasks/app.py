@@ -1,7 +1,4 @@
-"""The Celery worker of one lane.
-
-Each lane has processes of its own, so neither imports, training nor a slow destination can keep a live patient waiting.
-"""
+"""The Celery worker of one lane. Lanes share no process, so that no other work keeps a live patient waiting."""
 
 import os
 import resource
@@ -51,7 +48,7 @@ def load() -> None:
 
 
 class Worker:
-    """`name` is also its own queue, for canaries. It calls `on_pulse` for each, and all the while that it works."""
+    """Runs a lane's tasks. It calls `on_pulse` while it works, and for each canary task on its own queue, `name`."""
 
     def __init__(self, home: Home, lane: Lane, name: str, on_pulse: Callable[[], None]) -> None:
         self._home, self._lane, self._work = home, lane, home.settings.work

@@ -20,7 +20,7 @@ from workers.tasks.cases import Snapshot, cache_of, models_in_use, snapshot
 
 
 def assess(home: Home, database: Database, job: jobs.Job) -> None:
-    """What arrives meanwhile withholds only the reports that it may change, and makes the job due again."""
+    """Run one assessment of a patient. A report that new input may change is withheld, and the job runs again."""
     assessment, cache = ASSESSMENTS[job.stage], cache_of(home, job.patient)
     with database.transaction() as tx:
         taken = snapshot(tx, home, job.patient)

@@ -47,6 +47,7 @@ def cache_of(home: Home, patient: int) -> Cache:
 
 
 def issued_report(row: Record) -> IssuedReport:
+    """A row of the reports table as the analysis takes it, with the pins of earlier releases brought up to date."""
     pins = PINS.validate_python({"algorithm": "2", **row.pins})
     if pins.algorithm == "2" and pins.rules.schedule.plan_covers == "course":  # its default, not the site's word
         schedule = pins.rules.schedule.model_copy(update={"plan_covers": None})
@@ -59,6 +60,7 @@ def _recorded(row: Record) -> Recorded:
 
 
 def snapshot(tx: Transaction, home: Home, patient: int) -> Snapshot:
+    """Read all that the analysis needs of a patient from the database."""
     row, objects = patients.get(tx, patient), patients.objects_of(tx, patient)
     latest = outbox.latest_reports(tx, patient)
     reports = {report.time_point: issued_report(report) for report in latest if report.kind == "adaptation"}

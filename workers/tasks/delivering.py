@@ -24,7 +24,7 @@ _BATCH_S = 20
 
 
 def deliver(home: Home, database: Database, destination: Destination) -> bool:
-    """Returns whether there was anything to do. Asking takes no turn, so that no report waits behind it."""
+    """Send a destination its due reports, or else ask it for storage commitment. Returns whether there was work."""
     return _send_due(home, database, destination) or _ask_commitment(home, database, destination)
 
 

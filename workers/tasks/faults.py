@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def places(error: BaseException) -> list[str]:
-    """Outermost first."""
+    """The file and line of each frame of an exception's traceback, outermost first."""
     return [f"{Path(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
 
 

@@ -58,7 +58,7 @@ def rendered(
     *,
     may_send: bool = True,
 ) -> list[Rendered]:
-    """The reports to issue now. `current_of` is asked about the case as it was before an upgrade."""
+    """Render the due and the newly reviewed reports. `current_of` is asked about the case before an upgrade."""
     latest, decisions = taken.latest(kind), Decisions(taken.case.decisions)
 
     def said(key: str) -> Content:

@@ -14,7 +14,7 @@ from workers.tasks.issuing import archived, as_issued, printed_formats
 
 
 def print_due(home: Home, database: Database, job: jobs.Job) -> None:
-    """Imported visits are printed only when someone opens them."""
+    """The `print` job: print a patient's reports that are for sending. Others are printed when someone opens them."""
     with database.transaction() as tx:
         due = [row.id for row in outbox.latest_reports(tx, job.patient, "adaptation") if row.for_sending]
     for report in sorted(due, reverse=True):
@@ -24,7 +24,7 @@ def print_due(home: Home, database: Database, job: jobs.Job) -> None:
 
 
 def print_report(home: Home, database: Database, report: int) -> bool:
-    """Returns whether the report has its PDF. One whose inputs changed before it was printed never gets one."""
+    """Print a report, unless its inputs have changed since its issue. Returns whether it now has its PDF."""
     with database.transaction() as tx:
         row = outbox.get(tx, report)
         if row is None or "pdf" in row.digests:

@@ -1,4 +1,4 @@
-"""An upgrade supersedes no report. Only what arrives or is decided afterwards does."""
+"""Keeping issued reports across an upgrade: only what arrives or is decided afterwards supersedes one."""
 
 from collections.abc import Callable, Mapping
 

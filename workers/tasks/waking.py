@@ -50,12 +50,13 @@ def _send(app: Celery, connection: Connection, task: str, queue: str, arguments:
 
 
 def wake(app: Celery, queue: Queue, *arguments: str) -> None:
-    """A lost wake-up costs a moment, until the scheduler's next sweep."""
+    """Tell a worker to look for work. A lost wake-up costs a moment, until the scheduler's next sweep."""
     with suppress(*_BROKER_OUTAGES), app.pool.acquire(block=True) as connection:
         _send(app, connection, queue, queue, arguments)
 
 
 def wake_due(app: Celery, tx: Transaction, destinations: Collection[str], most: int = _MOST_AT_ONCE) -> None:
+    """Wake workers for the deliveries, jobs and training units that are due."""
     for destination in sorted(outbox.destinations_due(tx) & set(destinations)):
         wake(app, "delivery", destination)
     queues: tuple[Queue, ...] = ("live", "background", "training")
@@ -65,7 +66,7 @@ def wake_due(app: Celery, tx: Transaction, destinations: Collection[str], most: 
 
 
 def send_canaries(app: Celery, workers: Collection[str]) -> bool:
-    """Whether Redis took one for each worker's own queue. No connection stays open, so the caller may fork."""
+    """Send each worker a test task, and say whether Redis took them. No connection stays open, so a fork is safe."""
     with suppress(*_BROKER_OUTAGES), app.connection_for_write() as connection:
         for worker in workers:
             _send(app, connection, CANARY, worker, ())
