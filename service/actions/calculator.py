@@ -1,4 +1,4 @@
-"""The calculator's two answers, as the command and the console give them."""
+"""The bevacizumab response calculator: a probability from the published formula, or from the site's model."""
 
 from collections.abc import Mapping
 from dataclasses import asdict

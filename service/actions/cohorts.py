@@ -62,7 +62,7 @@ class StoredSite:
 
 
 def write_cohort(tx: Transaction, task: str, path: Path, **options: Any) -> CohortTable:
-    """The meta file says whether the table is synthetic, so the table never exists without it.
+    """Write a task's training table, after the meta file that says whether it is synthetic.
 
     Rows go in order of the patients' names: that of the IDs would tell whom a pseudonym stands for.
     """
@@ -89,7 +89,7 @@ def entered_table(tx: Transaction, task: str, actor: Actor) -> tuple[Sequence[st
 
 
 def import_entries(tx: Transaction, task: str, path: Path, actor: Actor, why: str) -> str:
-    """Enter such a table, or nothing if a row is wrong. Returns a sentence on what was stored."""
+    """Enter a filled-in entry table, or nothing if a row is wrong. Returns a sentence on what was stored."""
     done = ASSESSMENTS[task].load("entry_table").import_table(StoredSite(tx, actor, why), path)
     actor.record(tx, "change", f"Imported {task} entries")
     unused = f" Columns not used: {', '.join(done.unused)}." if done.unused else ""

@@ -21,7 +21,7 @@ def decisions_of(tx: Transaction, patient: int) -> Decisions:
 
 
 def decide(tx: Transaction, patient: int, fields: Mapping[str, Any], actor: Actor, why: str, done: str = "") -> int:
-    """Returns the decision's number. Raises ValueError, with nothing stored, for one that could have no effect.
+    """Record a decision and return its number. Raises ValueError, storing nothing, if it could have no effect.
 
     `done` is what the audit trail says that the decision did.
     """

@@ -21,7 +21,7 @@ _SYNCS_AT_ONCE = 32
 def store_all(
     home: Home, database: Database, found: Sequence[Found], advance: Advance, *, send: bool = False
 ) -> set[int]:
-    """Each patient is committed whole, so that no worker sees half of one. Returns the patients that gained objects."""
+    """Archive and index files, one whole patient to a commit. Returns the patients that gained objects."""
     by_id = defaultdict(list)
     for one in found:
         by_id[one.label.id_key].append(one)

@@ -15,7 +15,7 @@ from workers.anatomy.label_maps import read_label_map
 def add_label_map(
     tx: Transaction, archive: Archive, patient: int, path: Path, day: date | None, actor: Actor, why: str
 ) -> int:
-    """For the scan of a day, or else the first treated one. Whether it fits the scan is judged by the assessment."""
+    """Record a label map for the scan of a day, or else the first treated one. The assessment checks that it fits."""
     series_uid = _series_uid(tx, patient, day)
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")

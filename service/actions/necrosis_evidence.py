@@ -1,4 +1,4 @@
-"""A patient's risk under other evidence. Nothing is stored."""
+"""A patient's necrosis risk with some variables changed, to ask "what if?". Nothing is stored."""
 
 from collections.abc import Mapping
 
@@ -27,7 +27,7 @@ def reporting_model(tx: Transaction, findings: NecrosisFindings) -> NetworkFile:
 
 
 def evidence_with(findings: NecrosisFindings, changes: Mapping[str, str]) -> dict[str, object]:
-    """A blank value makes its variable unknown. The fractionation stays the patient's own."""
+    """A patient's variables with these changes. A blank makes one unknown; the fractionation stays the patient's."""
     names = [variable.name for variable in NECROSIS.variables]
     evidence: dict[str, object] = dict(findings.row)
     for name, value in changes.items():

@@ -21,7 +21,7 @@ GONE, NOT_ASSESSABLE = "gone", "not assessable"
 def enter(
     tx: Transaction, patient: Record, lesion: str, volume: float | str, day: date | None, actor: Actor, why: str
 ) -> int:
-    """`volume` is in mm3, or GONE, or NOT_ASSESSABLE. It goes to the lesion's episode whose window holds the day."""
+    """Record the outcome of the episode whose window holds the day. `volume` is in mm3, GONE or NOT_ASSESSABLE."""
     return decide(tx, patient.id, _fields(tx, patient, lesion, volume, day), actor, why, "Entered an outcome")
 
 
@@ -59,10 +59,7 @@ def _stands(tx: Transaction, patient: Record, fields: dict[str, Any]) -> bool:
 
 
 def import_table(tx: Transaction, path: Path, actor: Actor, why: str) -> int:
-    """Enter every row, or none if one is wrong. Returns the number entered.
-
-    A row with no volume, and an outcome that stands already, change nothing.
-    """
+    """Enter a table's new outcomes, or none if a row is wrong, and count them. A row with no volume is skipped."""
     table = read_table(path, ("patient_id", "lesion_id", "date", "volume_mm3"))
     words = [column_key(text).replace("_", " ") for text in table.text("volume_mm3")]
     numbers = table.numbers(["volume_mm3"], blanks=(GONE, NOT_ASSESSABLE))[:, 0].tolist()

@@ -72,7 +72,7 @@ def set_state(tx: Transaction, prefix: str, state: registry.State, actor: Actor)
 
 
 def add_signature(tx: Transaction, actor: Actor) -> str:
-    """The published signature, standardised on the site's lesions, running in shadow."""
+    """Add the published PULSAR signature as a shadow model, standardised on the site's lesions. Returns its id."""
     from models.pulsar.signature import INPUTS, freeze_signature
     from workers.assessments.pulsar import cohort as pulsar
 

@@ -24,6 +24,8 @@ _STRAGGLERS_S = 10
 
 @dataclass(frozen=True)
 class Wanted:
+    """A patient to retrieve, and the dates between which studies are wanted."""
+
     patient_id: str
     issuer: str = ""
     first_day: date | None = None
@@ -46,7 +48,7 @@ class Retrieved:
 
 
 def read_list(path: Path, column: str = "patient_id") -> tuple[list[Wanted], list[str]]:
-    """A table with patient IDs, and perhaps `issuer`, `from_date` and `until_date`. Also returns its other columns."""
+    """Read the patients to retrieve from a table of IDs, issuers and dates. Also returns the unused columns."""
     table = read_table(path, [column])
     issuers = table.text("issuer") if "issuer" in table else [""] * len(table)
     dated = [name for name in _DAYS if name in table]
@@ -73,7 +75,7 @@ def read_list(path: Path, column: str = "patient_id") -> tuple[list[Wanted], lis
 def retrieve(
     database: Database, own: Dicom, peer: Destination, wanted: Wanted, modalities: Collection[str]
 ) -> Retrieved:
-    """One patient, a series at a time. Raises PeerFault if going on to the next is pointless."""
+    """Retrieve one patient from a PACS, series by series. Raises PeerFault if trying the next patient is pointless."""
     with querying.calling(own, peer) as pacs:
         try:
             known = pacs.studies(wanted.patient_id)

@@ -37,7 +37,7 @@ def start(
 
 
 def wait(home: Home, database: Database, number: int, advance: Callable[[int, int], None]) -> Path:
-    """The folder of the finished run's outputs."""
+    """Wait for a training run to end, and return the folder of its outputs. Raises RuntimeError if it failed."""
     while True:
         with database.transaction() as tx:
             run = trainings.get(tx, number)

@@ -53,10 +53,7 @@ def conditions(health: Health) -> dict[str, str]:
 
 
 class Alerter:
-    """Tells each channel of each condition once, and again when a fault of the service is over.
-
-    What was told is kept in a file, since the database being down is among the things to tell.
-    """
+    """Tells each channel once of a hold or fault, and of a fault's end. It remembers in a file, not the database."""
 
     def __init__(self, home: Home) -> None:
         self._channels, self._after_s = channels(home), home.settings.alerts.after_s

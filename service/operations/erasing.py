@@ -27,11 +27,13 @@ class _AtWork(Exception):
 
 @dataclass(frozen=True)
 class Erased:
+    """What an erasure deleted, and what it had to leave."""
+
     files: int
     trainings: list[int]
     studies_moved_away: int
     reports_of_others: dict[int, int]
-    """By patient number, the reports that cover one of the studies from when it was filed under that patient."""
+    """By patient number, the reports that include one of the studies from when it was filed under that patient."""
 
 
 def erase(
@@ -42,7 +44,7 @@ def erase(
     why: str,
     provided: Callable[[Transaction], bool] = lambda _: True,
 ) -> Erased | None:
-    """Waits for a worker that has the patient. Returns None if `provided` says no, once nothing more can arrive."""
+    """Erase a patient once no worker has it. Returns None if `provided`, asked with the patient locked, says no."""
 
     def attempt(tx: Transaction) -> Erased | None:
         if not files.may_delete(tx):
@@ -120,13 +122,13 @@ def _trainings_with(home: Home, patient: Record) -> Iterator[int]:
 
 
 def expired(home: Home, tx: Transaction, days: int) -> list[Record]:
-    """However short the retention, a scan is kept while a later one could still be its intra scan or its outcome."""
+    """The patients past retention. Each is kept at least while a later scan could be an intra or an outcome scan."""
     schedule = home.settings.rules.schedule
     return erasure.expired(tx, max(days, schedule.treatment_window_days + schedule.outcome_until_days))
 
 
 def erase_expired(home: Home, database: Database, days: int) -> int:
-    """Returns how many patients were erased."""
+    """Erase the patients who are past retention, and return how many."""
     with database.transaction() as tx:
         due = expired(home, tx, days)
 

@@ -1,4 +1,4 @@
-"""The sweep that covers lost wake-ups, expired leases, deadlines and retries, and the chores that run beside it."""
+"""The scheduler: a sweep each second for work that is due, with alerts and housekeeping beside it."""
 
 import time
 from collections.abc import Callable
@@ -23,7 +23,7 @@ _TIDY_S = 6 * 3600
 
 
 def sweep_until(stop: Event, home: Home, database: Database) -> None:
-    """A second scheduler does no harm, except that alerts come twice."""
+    """Run the scheduler until `stop`. A second scheduler does no harm, except that alerts come twice."""
     app, destinations = celery_app(home.broker_url), [destination.key for destination in home.settings.destinations]
     _every(_TIDY_S, lambda: _tidy(home, database))
     if alerts.channels(home):

@@ -33,10 +33,13 @@ class _Entry:
 
 
 def retrieved(arrival: patients.Arrival) -> patients.Arrival:
+    """The same arrival as part of a retrieval from a PACS: analysed later, in the background, with no report sent."""
     return replace(arrival, live=False, wants_report=False, delay_s=retrievals.ANALYSIS_DELAY_S)
 
 
 class Intake:
+    """Writes received objects to the archive, and indexes them in the database."""
+
     def __init__(self, home: Home, database: Database) -> None:
         self.live_arrival = Event()
         """Set when a patient has become due in the live lane."""

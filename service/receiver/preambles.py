@@ -1,4 +1,4 @@
-"""The two small headers that are written for every received object. Through pydicom they cost a quarter of its time."""
+"""Fast encoders of each received object's file header and C-STORE response. pydicom's take a quarter of its time."""
 
 import struct
 

@@ -45,6 +45,7 @@ _DATA_EVENTS = ("Evt9", "Evt10")
 def listening(
     ae: AE, address: tuple[str, int], tls: ssl.SSLContext | None, handlers: Sequence[Any], refused: Refused
 ) -> Iterator[None]:
+    """Serve DICOM associations at an address while the block runs."""
     server = ae.make_server(address, evt_handlers=list(handlers), server_class=_Server, request_handler=_Connection)
     assert isinstance(server, _Server)
     server.tls, server.refused = tls, refused

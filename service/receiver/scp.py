@@ -45,6 +45,8 @@ _WAKE_EVERY_S = 0.05
 
 
 class Receiver:
+    """The storage SCP: it admits the listed senders, stores their objects, and wakes the workers."""
+
     def __init__(self, home: Home, database: Database) -> None:
         self._settings, self._database, self._intake = home.settings.dicom, database, Intake(home, database)
         self._app, self._contexts = celery_app(home.broker_url), _contexts()

@@ -19,12 +19,14 @@ _BROKER_LAG_S = 3
 
 
 def silent_s(home: Home) -> float:
-    """How long a role may say nothing, or a lane leave due work alone."""
+    """How many seconds a role may be silent, or due work lie untaken, before that counts as a fault."""
     return 3 * home.settings.work.lease_s
 
 
 @dataclass
 class Health:
+    """One reading of a site's state. `problems` has a sentence for each fault of the service."""
+
     problems: list[str] = field(default_factory=list)
     free_bytes: int = 0
     has_database: bool = False
@@ -45,6 +47,7 @@ class Health:
 
 
 def check(home: Home, database: Database) -> Health:
+    """Read the site's health: its disk, database, heartbeats and queues."""
     health = Health(free_bytes=home.archive.free_bytes())
     if health.free_bytes < LOW_DISK_BYTES:
         health.problems.append("The archive's disk is nearly full.")
@@ -65,6 +68,7 @@ def check(home: Home, database: Database) -> Health:
 
 
 def works_here(home: Home, database: Database, role: str) -> bool:
+    """Whether a role is alive on this host: the web server answers, or any other has a recent heartbeat."""
     if role == "web":
         with suppress(OSError), socket.create_connection((home.settings.http.address, home.settings.http.port), 5):
             return True

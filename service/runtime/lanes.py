@@ -1,5 +1,4 @@
-"""The `worker` role: it loads the analysis once, forks a Celery worker for each lane, and replaces any that dies or
-stops taking tasks. A replacement is a fork too, so it is at work within a second."""
+"""The `worker` role: loads the analysis once, forks a Celery worker for each lane, and replaces any that fails."""
 
 import gc
 import multiprocessing
@@ -74,7 +73,7 @@ class _Consumer:
 
 
 def work_until(stopping: Event, home: Home, lanes: Collection[Lane]) -> None:
-    """The caller has no threads and no open connections."""
+    """Keep a worker running for each lane until `stopping`. It forks, so the caller has no threads or connections."""
     gc.freeze()  # or the collector's visits would copy every shared page into each fork
     consumers, app = [_Consumer(home, lane) for lane in lanes], celery_app(home.broker_url)
     due_at = 0.0

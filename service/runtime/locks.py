@@ -1,4 +1,4 @@
-"""One supervisor to a home, and none of an earlier one's processes beside it."""
+"""File locks that allow one `serve` in a home, and no process left over from an earlier one."""
 
 import fcntl
 import os
@@ -24,7 +24,7 @@ class AlreadyServed(Exception):
 
 @contextmanager
 def sole_use(home: Home) -> Iterator[int]:
-    """Yields a descriptor for the children to inherit. Its lock lasts while any of them or their forks does."""
+    """Lock a home. Yields a descriptor for child processes to inherit, whose lock lasts while any of them does."""
     with (home.path / "serve.lock").open("w") as own, (home.path / "children.lock").open("w") as inherited:
         if not _locks(own):
             raise AlreadyServed(f"deltaomics is already running in {home.path}.")

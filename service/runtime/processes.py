@@ -24,7 +24,7 @@ _LIBC = ctypes.CDLL(None)
 
 
 def end_with_parent(parent: int, stop_signal: signal.Signals) -> None:
-    """For a process that has just been forked."""
+    """Have the kernel signal this newly forked process when its parent ends."""
     _LIBC.prctl(_PR_SET_PDEATHSIG, int(stop_signal))
     if os.getppid() != parent:
         os._exit(1)
@@ -37,6 +37,8 @@ def kill_group(leader: int) -> None:
 
 @dataclass
 class Child:
+    """A child process that can be started, restarted and stopped."""
+
     name: str
     command: Sequence[str]
     stop_signal: signal.Signals = signal.SIGTERM
@@ -96,7 +98,7 @@ class Stopped(Exception):
 
 
 def stop_event() -> Event:
-    """Set on SIGTERM, SIGHUP or Ctrl-C, by a thread of its own: the one that was interrupted may hold its lock."""
+    """An event that SIGTERM, SIGHUP or Ctrl-C sets, from a new thread: the interrupted one may hold its lock."""
     event = Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:

@@ -21,7 +21,7 @@ _OPTIONS = ("DELTAOMICS_DICOM__PORT", "DELTAOMICS_HTTP__PORT", "DELTAOMICS_DESTI
 
 @contextmanager
 def options_noted(home: Home) -> Iterator[None]:
-    """While `serve` runs, commands can learn what it was given on its command line."""
+    """Keep `serve`'s command-line options in a file while it runs, so that other commands can read them."""
     home.options_file.write_text(json.dumps({name: os.environ[name] for name in _OPTIONS if name in os.environ}))
     try:
         yield
@@ -45,7 +45,7 @@ def connect(home: Home) -> Database:
 
 
 def awaited(home: Home, after: str | None = None) -> Database:
-    """The database, once it is up and migrated, and the role `after` has beaten."""
+    """Wait for the database to be up and migrated, and for a heartbeat of the role `after`."""
     database = Database(home.database_url)
     while True:
         with suppress(*OUTAGES):

@@ -29,6 +29,8 @@ _START_TRIES = 3
 
 
 class Supervisor:
+    """Starts a site's servers and roles, and restarts any that dies."""
+
     def __init__(self, home: Home, stack: ExitStack, stopping: Event) -> None:
         self._home, self._stack, self._stopping = home, stack, stopping
         self._lock = stack.enter_context(sole_use(home))
@@ -93,7 +95,7 @@ def supervising(home: Home, stopping: Event) -> Iterator[Supervisor]:
 
 
 def serve(home: Home, stopping: Event, *, doors: bool = True, workers: bool = True) -> None:
-    """Without `doors` there is no receiver and no web server; a command that finds the site stopped runs it so."""
+    """Run a site until `stopping`. Without `doors`, it has no DICOM receiver and no web server."""
     settings = home.settings
     home.create()
     with suppress(Stopped), supervising(home, stopping) as supervisor, options_noted(home):

@@ -56,7 +56,7 @@ def fault_of(path: Path, digest: str) -> Fault | None:
 def for_each(
     work: Callable[[Item], Answer], items: Collection[Item], advance: Advance
 ) -> Iterator[tuple[Item, Answer]]:
-    """In threads, a batch at a time, as an archive can have millions of files."""
+    """Yield each item with its result, working in threads and in batches, as an archive can have millions of files."""
     remaining, done = iter(items), 0
     with ThreadPoolExecutor(_READERS) as pool:
         while batch := list(islice(remaining, _BATCH)):
@@ -69,6 +69,7 @@ def faults(digests: Mapping[Path, str], advance: Advance) -> dict[Path, Fault]:
 
 
 def verify_site(home: Home, database: Database, advance: Advance) -> Verification:
+    """Check every file that the database names against its digest."""
     with database.transaction() as tx:
         files.keep_still(tx)
         stored = {path.stem for path in files.stored(home.archive)}

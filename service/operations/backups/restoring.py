@@ -16,7 +16,7 @@ from store.maintenance import dump, schema
 
 
 def restore(folder: Path, home: Home, who: str, advance: Advance, *, salvage: bool = False) -> tuple[Manifest, int]:
-    """With `salvage`, objects that the backup has lost are left out, and counted. The home's own settings are kept."""
+    """Restore a backup, but for settings that the home has. With `salvage`, lost objects are left out and counted."""
     manifest = Manifest.read(folder)
     digests = manifest.digests(folder)
     found = faults(digests, advance)

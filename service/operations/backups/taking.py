@@ -16,7 +16,7 @@ from store.maintenance import dump, files, schema
 
 
 def back_up(home: Home, database: Database, folder: Path, earlier: Path | None, advance: Advance) -> Manifest:
-    """Objects that are whole in an `earlier` backup become hard links to it. A failure leaves nothing in the folder."""
+    """Back a site up into an empty folder, hard-linking what an `earlier` backup has. A failure leaves it empty."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValueError(f"{folder} is not an empty folder. A backup never overwrites anything: name a new one.")
     if folder.resolve().is_relative_to(home.archive.root.resolve()):

@@ -29,6 +29,8 @@ _FEATURES = (
 
 @dataclass(frozen=True)
 class Comparison:
+    """One commissioning check: a measured value against the expected one."""
+
     section: Section
     subject: str
     quantity: str
@@ -80,7 +82,7 @@ class Measurements:
 
 
 def checks(phantom: Phantom, measured: Measurements) -> list[Comparison]:
-    """What the service did not measure fails."""
+    """Compare all that the service measured of a phantom with its known values. A missing value fails."""
     return [
         check for part in (_volumes, _doses, _registration, _features, _reports) for check in part(phantom, measured)
     ]

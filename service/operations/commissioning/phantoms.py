@@ -32,7 +32,7 @@ class Phantom:
 
 
 def phantoms(pulses: tuple[int, ...]) -> list[Phantom]:
-    """Each has a planning scan and an adaptation scan, with the plans that the site's schedule gives them."""
+    """The two phantoms, each with a planning and an adaptation scan, and plans for the site's schedule of `pulses`."""
     first, second = pulses[0], pulses[1] if len(pulses) > 1 else 0
     tilted = Rotation.from_euler("x", 10, degrees=True).as_matrix()
     sagittal = np.array([[0.0, 0, -1], [1, 0, 0], [0, -1, 0]])
@@ -60,7 +60,7 @@ def phantoms(pulses: tuple[int, ...]) -> list[Phantom]:
 
 
 def objects(visit: PhantomVisit) -> list[Dataset]:
-    """The contours come last, so that the scan is reported once. The dose is on a 1 mm grid round the lesions."""
+    """A phantom visit's DICOM objects. The contours come last, so that the scan is reported once."""
     if not visit.fractions:
         return visit.objects
     gy = visit.fractions * PULSE_GY
@@ -94,7 +94,7 @@ def gradient_index() -> float:
 
 
 def features(visit: PhantomVisit, lesion: PhantomLesion, bin_gy: float) -> dict[str, float]:
-    """From their definitions: on a 1 mm lattice from the scan's corner, whose points take their own voxel's mask."""
+    """A lesion's expected features, from their definitions, on a 1 mm lattice that starts at the scan's corner."""
     grid = visit.grid
     centre_mm = (grid.to_index(np.array(lesion.centre_mm)) + 0.5) * grid.spacing_mm
     span = np.arange(-np.ceil(max(lesion.radii_mm)) - 3, np.ceil(max(lesion.radii_mm)) + 4)

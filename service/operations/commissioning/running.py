@@ -44,7 +44,7 @@ class Commissioning:
 def commission(
     home: Home, database: Database, host: str | None, who: str, wait_s: float, *, deliver: bool, keep: bool
 ) -> Commissioning:
-    """The phantoms' reports go to the destinations only with `deliver`."""
+    """Send the phantoms to the receiver and check the results. Their reports are sent on only with `deliver`."""
     dicom = home.settings.dicom
     address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(dicom.listen_address, dicom.listen_address)
     own, port = dicom.model_copy(update={"ae_title": AE_TITLE}), dicom.tls.port or dicom.port

@@ -46,7 +46,7 @@ _load = lru_cache(SCANS_AT_ONCE)(load)
 
 
 class NoPicture(Exception):
-    """The message says why."""
+    """A picture cannot be drawn. The message says why."""
 
 
 class _KeptScans(Scans):
@@ -67,6 +67,8 @@ class Cut:
 
 
 class Viewing:
+    """Draws one patient's scans, outlines and doses for the console."""
+
     def __init__(self, case: Case, cache: Cache) -> None:
         self._run = Run(case, cache)
         self._scans = _KeptScans(self._run)
@@ -184,6 +186,6 @@ class Viewing:
 
 @lru_cache(maxsize=2)
 def viewing_of(home: Home, database: Database, patient: int, analysis: int | None) -> Viewing:
-    """`analysis` is the number of the patient's latest, so that a newer one is drawn afresh."""
+    """A patient's `Viewing`, cached. `analysis` is the number of the latest, so that a newer one is drawn afresh."""
     with database.transaction() as tx:
         return Viewing(snapshot(tx, home, patient).case, cache_of(home, patient))

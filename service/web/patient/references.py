@@ -53,7 +53,7 @@ def _caption(path: Path) -> tuple[str, str]:
 def picks(
     archive: Archive, result: Mapping[str, Any], objects: Sequence[Record], decisions: Sequence[Record]
 ) -> dict[str, Picks]:
-    """By the name of the field that takes them."""
+    """The values that each field of a decision's form can take for a patient, with their labels, by field name."""
     found: dict[str, Picks] = {name: {} for name in ("study", "series", "structure_set", "dose", "uid", "digest")}
     versions, series = Counter(one.sop_uid for one in objects), defaultdict(list)
     for one in objects:

@@ -23,7 +23,7 @@ _BLANK: tuple[object, ...] = (None, "", {})
 
 @dataclass(frozen=True)
 class PageSection:
-    """`load` gets the row of `patients.get`, and returns JSON values, or None to leave the section out.
+    """A section of the patient page. `load` turns the row of `patients.get` into JSON values, or None to omit it.
 
     The API gives them under `name`. The page renders templates/sections/NAME.html with them as `data`.
     """
@@ -74,7 +74,7 @@ def _remarks(observation: Observation) -> list[str]:
 
 
 def reports(tx: Transaction, patient: Record) -> list[dict[str, Any]]:
-    """Newest scan first, and of a report's revisions the latest first."""
+    """A patient's reports with their deliveries: newest scan first, and latest revision first."""
     rows, deliveries = outbox.all_reports(tx, patient.id), outbox.deliveries_of(tx, patient.id)
     latest = {(row.kind, row.time_point): row.id for row in rows}
     dates = {(row.kind, row.time_point): row.date for row in rows if row.date}

@@ -17,6 +17,7 @@ def scope_of(caller: Caller, patients: Sequence[int] | None) -> case_states.Scop
 
 
 def described(case: Record) -> Json:
+    """A patient's line in the queue, with what it waits for in words."""
     reasons = {
         "failed": [case.detail],
         "hold": case.holds,
