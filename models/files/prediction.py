@@ -30,6 +30,8 @@ class Contribution:
 
 @dataclass(frozen=True)
 class Prediction:
+    """The probability of an event, with its 95% interval, from the model whose id is `version`."""
+
     event: str
     probability: float
     low: float
@@ -45,7 +47,7 @@ class Prediction:
 
 @dataclass(frozen=True)
 class ResearchScore:
-    """Not a probability. The higher, the more like the lesions that had the event in the publication."""
+    """A published signature's score, not a probability: the higher, the more like the lesions that had the event."""
 
     event: str
     score: float
@@ -57,6 +59,8 @@ class ResearchScore:
 
 @dataclass(frozen=True)
 class Withheld:
+    """Why the model whose id is `version` gave no prediction."""
+
     code: Literal["missing_input", "unlike_training"]
     reason: str
     version: str

@@ -21,7 +21,7 @@ _YEARS = range(1900, 2200)
 
 
 def read_dates(table: Table, column: str, beside: Sequence[str] = ()) -> list[date | None]:
-    """None for a blank cell. Whether the day or the month comes first is never guessed.
+    """Read a column of dates, with None for a blank. Whether the day or the month comes first is never guessed.
 
     The column has to show it, or else the date columns `beside` it.
     """

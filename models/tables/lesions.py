@@ -37,7 +37,7 @@ def read_lesions(path: Path, required: Sequence[str]) -> Table:
 
 
 def patient_key(patient_id: str) -> str:
-    """IDs that differ only in letter case or spacing are one patient: taking them for two could leak."""
+    """A patient ID without letter case or spacing. Taking one patient for two could leak between folds."""
     return "".join(patient_id.split()).casefold()
 
 
@@ -112,6 +112,7 @@ def is_constant(values: Floats) -> Flags:
 
 
 def usable_columns(names: Sequence[str], values: Floats) -> tuple[dict[str, Floats], list[str]]:
+    """The columns that vary and are mostly filled in, and notes on the others and on missing values."""
     if not values.size:
         return {}, []
     missing = np.isnan(values)

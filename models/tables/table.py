@@ -119,7 +119,7 @@ def column_key(name: str) -> str:
 
 
 def plain(text: str) -> str:
-    """With ASCII for the typographic minus, and for the full-width characters of East Asian keyboards."""
+    """Text with ASCII for the typographic minus, and for the full-width characters of East Asian keyboards."""
     return text.translate(_PLAIN_SIGNS)
 
 

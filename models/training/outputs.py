@@ -30,7 +30,7 @@ def write_folder(
     released: str | None,
     predictions: Mapping[str, Any],
 ) -> Trained:
-    """`models` names every file that such a run can write, with None for those that this one did not fit."""
+    """Write a run's outputs. `models` names every file that such a run can write, with None for any not fitted."""
     out.mkdir(parents=True, exist_ok=True)
     for name, model in models.items():
         if model:

@@ -1,4 +1,4 @@
-"""What only the exporting site knows about a table."""
+"""The meta file beside a training table: what only the exporting site knows about it."""
 
 from pathlib import Path
 from typing import Self

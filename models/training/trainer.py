@@ -13,7 +13,7 @@ from models.training.units import Progress, Units, run_units
 
 @dataclass(frozen=True)
 class Trainer:
-    """`open` makes a study of a table and the settings. `write` takes the study, its results and a folder."""
+    """How one task trains: `open` makes a study of a table and settings, and `write` saves its results in a folder."""
 
     open: Callable[[Path, Any], Units]
     write: Callable[..., Trained]

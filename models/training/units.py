@@ -1,4 +1,4 @@
-"""What every study shares: units of work that can run in any order, the last of them batches of permutations."""
+"""A training study as units of work that can run in any order, the last of them batches of permutations."""
 
 from collections.abc import Callable, Mapping
 from itertools import chain, takewhile
@@ -27,6 +27,7 @@ class Units(Protocol):
 
 
 def run_units(study: Units, jobs: int = 1, progress: Progress | None = None) -> Results:
+    """Run all of a study's units on this machine, in `jobs` processes."""
     results: dict[str, Any] = {}
     with Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None) as pool:
         while units := study.pending(results, ahead=jobs):
@@ -48,7 +49,7 @@ def null_aucs(results: Results) -> list[float]:
 
 
 def pending_batches(results: Results, observed: float, ahead: int) -> list[str]:
-    """Only `ahead` at a time, as the test ends once it cannot pass. One that was not needed changes nothing."""
+    """The next `ahead` batches of permutations to run, or none once the test has ended."""
     if PermutationTest.sequential(observed, null_aucs(results)).finished:
         return []
     return [batch for batch in BATCHES if batch not in results][: max(ahead, 1)]
