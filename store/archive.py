@@ -14,6 +14,8 @@ from tempfile import mkstemp
 
 @dataclass(frozen=True)
 class Staged:
+    """A temporary file that is not yet in the archive."""
+
     path: Path
     digest: str
 

@@ -7,7 +7,7 @@ from store.database import Jsonb, Record, Transaction
 
 
 def save(tx: Transaction, patient: int, kind: str, content: Mapping[str, Any] | None, release: str) -> None:
-    """A new revision, unless it says what the latest one does. With no content, the assessment no longer applies."""
+    """Store an assessment's findings, unless they equal the latest. With no content, it no longer applies."""
     tx.run(
         """INSERT INTO assessments (patient, kind, release, content)
         SELECT %(patient)s, %(kind)s, %(release)s, %(content)s::jsonb
@@ -27,14 +27,14 @@ def latest(tx: Transaction, patient: int, kind: str) -> Record | None:
 
 
 def assessed_ids(tx: Transaction, kind: str) -> list[int]:
-    """The newest patient first."""
+    """The patients who have this kind of assessment, newest first."""
     sql = """SELECT a.patient FROM current_assessments a JOIN patients p ON p.id = a.patient
         WHERE a.kind = %(kind)s AND NOT p.commissioning ORDER BY a.patient DESC"""
     return [row.patient for row in tx.rows(sql, kind=kind)]
 
 
 def every(tx: Transaction, kind: str, only: list[int] | None = None) -> list[Record]:
-    """Each patient's latest, without its picture. It `is_due` for another if objects or decisions came since."""
+    """Each patient's latest assessment of a kind, without its picture. It `is_due` if new input came since."""
     return tx.rows(
         """SELECT a.id, a.patient, a.patient_id, a.issuer, a.pseudonym,
             jsonb_set(a.content, '{factors,overlay_png}', 'null', false) AS content,

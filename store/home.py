@@ -40,12 +40,14 @@ class NotRunning(Exception):
 
 
 def programs_folder() -> Path:
-    """Where downloaded servers go. Root's run under another account, which cannot enter root's home."""
+    """The folder for downloaded servers. Root's is not under /root, since they run under another account."""
     return site_cache_path("deltaomics") if os.geteuid() == 0 else user_cache_path("deltaomics")
 
 
 @dataclass(frozen=True)
 class Home:
+    """A site's folder, with its settings, archive and cache, and the addresses of its servers."""
+
     path: Path
 
     @classmethod

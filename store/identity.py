@@ -7,6 +7,7 @@ PHANTOM_ISSUER = "DELTAOMICS-PHANTOM"
 
 
 def folded(text: str) -> str:
+    """Text without letter case or spacing, as IDs and names are compared."""
     return "".join(text.split()).casefold()
 
 

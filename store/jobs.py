@@ -19,6 +19,8 @@ MOST_TAKEOVERS = 10
 
 @dataclass(frozen=True)
 class Job:
+    """One stage of work on a patient, claimed under `lease`. `wanted` counts the requests for it so far."""
+
     patient: int
     stage: str
     wanted: int
@@ -30,7 +32,7 @@ class LeaseLost(Exception):
 
 
 def request(tx: Transaction, patient: int, stage: str, *, live: bool, delay_s: float = 0) -> None:
-    """New input gets a fresh count of attempts."""
+    """Make a patient's job due, with a fresh count of attempts."""
     tx.run(
         """INSERT INTO jobs AS j (patient, stage, live, due_at)
         VALUES (%(patient)s, %(stage)s, %(live)s, now() + make_interval(secs => %(delay_s)s))
@@ -44,7 +46,7 @@ def request(tx: Transaction, patient: int, stage: str, *, live: bool, delay_s: f
 
 
 def claim(tx: Transaction, lease: str, lease_s: float, *, live: bool) -> Job | None:
-    """The oldest due job of a lane, earlier stages first."""
+    """Take a lease on the oldest due job of a lane, earlier job stages first."""
     tx.run(
         f"""UPDATE jobs SET lease = NULL, failure = 'its worker vanished again and again'
         WHERE {_CLAIMABLE} AND lease IS NOT NULL AND takeovers >= {MOST_TAKEOVERS}"""
@@ -97,13 +99,13 @@ def renew(tx: Transaction, lease: str, lease_s: float) -> None:
 
 
 def release_all(tx: Transaction) -> None:
-    """For a supervisor that knows that no worker is left. An interrupted job uses up no attempt."""
+    """End every lease, for a supervisor that knows that no worker is left. An interrupted job uses up no attempt."""
     for table in _LEASED_TABLES:
         tx.run(f"UPDATE {table} SET lease_until = now() - interval '1 ms' WHERE lease IS NOT NULL")
 
 
 def excuse(tx: Transaction, lease: str) -> None:
-    """The work under this lease met an outage, so its takeover says nothing about its input."""
+    """Clear a job's count of takeovers, since its work met an outage and its input is not to blame."""
     tx.run("UPDATE jobs SET takeovers = 0 WHERE lease = %(lease)s", lease=lease)
 
 

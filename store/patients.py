@@ -113,6 +113,7 @@ def with_id(tx: Transaction, patient_id: str, issuer: str | None = None) -> list
 
 
 def named(tx: Transaction, patient_id: str, issuer: str | None = None) -> Record:
+    """The one patient with this ID or pseudonym. Raises ValueError if there is none, or several."""
     found = with_id(tx, patient_id, issuer)
     if not found:
         raise ValueError(f"There is no patient {patient_id}.")
@@ -171,7 +172,7 @@ def record_decision(tx: Transaction, patient: int, decision: Mapping[str, object
 
 
 def move_study(tx: Transaction, patient: int, study_uid: str, to_patient_id: str, to_issuer: str) -> int:
-    """Returns the patient that now has the study, who is new if none had that ID."""
+    """File a study under another patient, who is created if none has that ID. Returns that patient."""
     known = with_id(tx, to_patient_id, to_issuer or None)
     if known:
         target = int(named(tx, to_patient_id, to_issuer or None).id)

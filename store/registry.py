@@ -20,9 +20,7 @@ def add(tx: Transaction, model_id: str, task: str, file: str, who: str) -> None:
 
 
 def set_state(tx: Transaction, model_id: str, state: State, who: str) -> None:
-    """Activating a model retires the one that was active. Past patients are assessed with a new model, and a
-    shadow model scores the lesions that await an outcome.
-    """
+    """Set a model's state, and queue the patients that it should score. Activating one retires the active one."""
     if state == "active":
         for old in tx.rows(
             """SELECT id FROM models WHERE state = 'active' AND id <> %(id)s
@@ -57,6 +55,7 @@ def named(tx: Transaction, prefix: str) -> Record:
 
 
 def in_use(tx: Transaction, task: str, pinned: Collection[str]) -> list[Record]:
+    """A task's active and shadow models, and those with the `pinned` ids."""
     return tx.rows(
         """SELECT * FROM models WHERE task = %(task)s AND (state IN ('active', 'shadow') OR id = ANY(%(pinned)s))
         ORDER BY id""",
@@ -75,7 +74,7 @@ def forecasts(tx: Transaction, model_id: str) -> list[Record]:
 
 
 def scored_forecasts(tx: Transaction, model_id: str) -> list[Record]:
-    """A model's last word on each lesion before its outcome was known, for lesions that now have a usable one."""
+    """A model's last prediction for each lesion before its outcome was known, where that outcome is now usable."""
     return tx.rows(
         """SELECT DISTINCT ON (f.patient, f.label, o.episode) p.pseudonym, p.patient_id, p.issuer, f.content,
             c.volume_mm3 * o.volume_ratio / o.volume_mm3 AS outcome_ratio

@@ -7,7 +7,7 @@ from store.database import Jsonb, Record, Transaction
 
 
 def save_analysis(tx: Transaction, patient: int, result: Mapping[str, Any], format_version: int, release: str) -> bool:
-    """A new revision, unless it says what the latest one does. Returns whether there is one."""
+    """Store a patient's result, unless it equals the latest one. Returns whether it was stored."""
     return (
         tx.run(
             """WITH added AS (
@@ -59,7 +59,7 @@ def feature_keys_of(tx: Transaction, patient: int) -> set[str]:
 
 
 def feature_sets_of(tx: Transaction, patient: int, keys: Collection[str], *, perturbed: bool = False) -> list[Record]:
-    """The values under perturbed contours are most of a set's size, so they come only when asked for."""
+    """A patient's feature sets with these keys. The bulky values of perturbed contours come only if asked for."""
     return tx.rows(
         f"""SELECT key, profile, profile_hash, names, vals, absent{", perturbed" * perturbed}
         FROM feature_sets WHERE patient = %(patient)s AND key = ANY(%(keys)s)""",
@@ -77,7 +77,7 @@ def save_feature_set(
     perturbed: Sequence[Sequence[float]] | None,
     absent: str | None,
 ) -> None:
-    """`profile` is its name and its hash."""
+    """Store the features of one lesion in one image. `profile` is the profile's name and its hash."""
     tx.run(
         """INSERT INTO feature_sets VALUES (%(patient)s, %(key)s, %(profile)s, %(hash)s, %(names)s, %(vals)s::float8[],
             %(perturbed)s::float8[], %(absent)s) ON CONFLICT DO NOTHING""",
@@ -101,7 +101,7 @@ def save_forecast(
     shadow: bool,
     before_outcome: bool,
 ) -> None:
-    """`lesion` is a label and a time point. Nothing is stored if the model's latest word on it is the same."""
+    """Store a prediction for `lesion`, a label and a time point, unless the model's latest for it is the same."""
     tx.run(
         """INSERT INTO forecasts (patient, label, time_point, model, shadow, before_outcome, content)
         SELECT %(patient)s, %(label)s, %(time_point)s, %(model)s, %(shadow)s, %(before_outcome)s, %(content)s

@@ -17,7 +17,7 @@ def await_series(tx: Transaction, series_uid: str) -> None:
 
 
 def awaited(tx: Transaction, series_uids: Collection[str]) -> set[str]:
-    """A PACS may go on sending after the command has ended, but not for a day."""
+    """Those of these series that were asked of a PACS in the last day. It may send on after the command has ended."""
     rows = tx.rows(
         "SELECT * FROM awaited_series WHERE series_uid = ANY(%(uids)s) AND asked_at > now() - interval '1 day'",
         uids=list(series_uids),

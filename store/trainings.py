@@ -53,7 +53,7 @@ def claim(tx: Transaction, lease: str, lease_s: float, worker: str) -> Record | 
 
 
 def save_result(tx: Transaction, lease: str, result: object) -> None:
-    """Kept as text, since the database's JSON would reorder keys and refuse NaN."""
+    """Store a unit's result and end its lease. It is kept as text, as jsonb would reorder keys and refuse NaN."""
     changed = tx.run(
         "UPDATE training_units SET result = %(result)s, lease = NULL WHERE lease = %(lease)s",
         lease=lease,

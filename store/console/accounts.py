@@ -10,7 +10,7 @@ PasswordState = Literal["first", "one_time", "own"]
 
 
 def lock(tx: Transaction) -> None:
-    """For rules that span accounts, such as keeping one admin."""
+    """Lock all accounts for this transaction, for rules that span them, such as keeping one admin."""
     tx.run("SELECT pg_advisory_xact_lock(20, 0)")
 
 
@@ -28,14 +28,14 @@ def every_account(tx: Transaction) -> list[Record]:
 
 
 def set_password(tx: Transaction, name: str, password_hash: str, state: PasswordState) -> None:
-    """Ends the account's sessions."""
+    """Change an account's password, and end its sessions."""
     sql = "UPDATE accounts SET password_hash = %(hash)s, password_state = %(state)s WHERE name = %(name)s"
     tx.run(sql, name=name, hash=password_hash, state=state)
     tx.run("DELETE FROM sessions WHERE account = %(name)s", name=name)
 
 
 def set_access(tx: Transaction, name: str, role: Role, *, enabled: bool) -> None:
-    """Disabling ends the account's sessions and tokens for good."""
+    """Set an account's role, and enable or disable it. Disabling ends its sessions and tokens for good."""
     sql = "UPDATE accounts SET role = %(role)s, enabled = %(enabled)s WHERE name = %(name)s"
     tx.run(sql, name=name, role=role, enabled=enabled)
     for table in () if enabled else ("sessions", "tokens"):
@@ -49,6 +49,7 @@ def start_session(tx: Transaction, name: str, digest: str, csrf: str, longest_s:
 
 
 def session(tx: Transaction, digest: str, idle_s: float, longest_s: float, *, touch: bool) -> Record | None:
+    """The account of a session that has not expired, or None. With `touch`, its idle time starts again."""
     found = tx.first(
         """SELECT a.name, a.role, a.password_state, s.csrf FROM sessions s JOIN accounts a ON a.name = s.account
         WHERE s.digest = %(digest)s AND a.enabled AND s.seen_at > now() - make_interval(secs => %(idle)s)

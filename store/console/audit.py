@@ -8,7 +8,7 @@ Kind = Literal["access", "view", "export", "change"]
 
 
 def record(tx: Transaction, who: str, client: str, kind: Kind, action: str, patient: int | None = None) -> None:
-    """The same view is recorded once in five minutes, or pages that refresh themselves would bury the rest."""
+    """Add a line to the audit trail. The same view is recorded once in five minutes, as pages refresh themselves."""
     tx.run(
         """INSERT INTO audit (who, client, kind, action, patient)
         SELECT %(who)s::text, %(client)s::text, %(kind)s::text, %(action)s::text, %(patient)s::bigint
@@ -26,7 +26,7 @@ def record(tx: Transaction, who: str, client: str, kind: Kind, action: str, pati
 def entries(
     tx: Transaction, *, who: str | None, kind: Kind | None, patient: int | None, before: int | None, most: int
 ) -> list[Record]:
-    """Newest first. A filter that is None lets all through."""
+    """Lines of the audit trail, newest first. A filter that is None lets all through."""
     return tx.rows(
         """SELECT a.*, p.patient_id FROM audit a LEFT JOIN patients p ON p.id = a.patient
         WHERE (%(who)s::text IS NULL OR a.who = %(who)s) AND (%(kind)s::text IS NULL OR a.kind = %(kind)s)

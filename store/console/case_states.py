@@ -20,7 +20,7 @@ _CLOSED = {(True, True): "true", (True, False): _REPORTED, (False, True): f"NOT 
 
 @dataclass(frozen=True)
 class Scope:
-    """`reviews` is whether any destination waits for a review. With no `patients`, all are in scope."""
+    """The `patients` to list, or None for all. `reviews` is whether any destination waits for a review."""
 
     reviews: bool
     patients: Sequence[int] | None = None

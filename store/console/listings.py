@@ -57,12 +57,12 @@ def uncommitted(tx: Transaction) -> list[Record]:
 
 
 def lock_holds(tx: Transaction) -> None:
-    """So that two people cannot answer one hold at once."""
+    """Lock the holds for this transaction, so that two people cannot answer one at once."""
     tx.run("SELECT pg_advisory_xact_lock(20, 2)")
 
 
 def holds(tx: Transaction) -> list[Record]:
-    """Oldest first. `unapplied` are the patient's decisions that no analysis has seen yet."""
+    """Every open hold, oldest first. `unapplied` are the patient's decisions that no analysis has seen yet."""
     return tx.rows(
         """SELECT p.id AS patient, p.patient_id, h.*, extract(epoch FROM now() - a.analysed_at)::float8 AS age_s,
             CASE WHEN j.patient IS NOT NULL THEN ARRAY(
@@ -77,7 +77,7 @@ def holds(tx: Transaction) -> list[Record]:
 
 
 def shadow_forecasts(tx: Transaction, patient: int) -> list[Record]:
-    """Each PULSAR shadow model's latest word on each lesion."""
+    """Each PULSAR shadow model's latest prediction for each lesion."""
     return tx.rows(
         """SELECT DISTINCT ON (label, time_point, model) label, time_point, model, content
         FROM forecasts JOIN models m ON m.id = model AND m.task = 'pulsar'
@@ -89,7 +89,7 @@ def shadow_forecasts(tx: Transaction, patient: int) -> list[Record]:
 def features_of(
     tx: Transaction, patient: Record, view: Literal["features", "deltas"]
 ) -> tuple[list[str], list[Record]]:
-    """The view's columns, and the patient's rows."""
+    """The columns of the `features` or `deltas` view, and a patient's rows of it."""
     columns = tx.value(
         "SELECT array_agg(attname::text ORDER BY attnum) FROM pg_attribute WHERE attrelid = %(view)s::regclass",
         view=view,

@@ -11,11 +11,12 @@ _AGE_S = "greatest(0, extract(epoch FROM now() - j.due_at))::float8"
 
 
 def here(role: str) -> str:
-    """The name under which a role beats on this host."""
+    """The name of a role's heartbeat on this host."""
     return f"{role}@{socket.gethostname()}"
 
 
 def beat(tx: Transaction, role: str) -> None:
+    """Record a heartbeat: this role is alive now, on this host."""
     tx.run(
         """INSERT INTO heartbeats VALUES (%(role)s, now()), (%(here)s, now())
         ON CONFLICT (role) DO UPDATE SET seen_at = now()""",

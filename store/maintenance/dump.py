@@ -19,7 +19,7 @@ def file_of(table: str) -> str:
 
 
 def write(tx: Transaction, folder: Path) -> dict[str, list[str]]:
-    """Returns each table's columns. The tables agree with each other if the transaction is repeatable-read."""
+    """Dump the tables into a folder, and return their columns. They agree if the transaction is repeatable-read."""
     tx.run("SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3")
     tables = {name: columns for name, columns in schema.tables(tx).items() if name not in _PASSING}
     for name, columns in tables.items():
@@ -31,7 +31,7 @@ def write(tx: Transaction, folder: Path) -> dict[str, list[str]]:
 
 
 def load(tx: Transaction, folder: Path, tables: Mapping[str, Sequence[str]], sequences: Mapping[str, int]) -> None:
-    """Into the schema that they were written from. Foreign keys are checked at the end, as some tables form a ring."""
+    """Load a dump into the schema that it came from. Foreign keys are checked last, as some tables form a ring."""
     keys = schema.foreign_keys(tx)
     for key in keys:
         tx.run(f"ALTER TABLE {quoted(key.child)} DROP CONSTRAINT {quoted(key.name)}")

@@ -33,7 +33,7 @@ def dependants(tx: Transaction) -> dict[str, list[Record]]:
 
 
 def delete_rows(tx: Transaction, patient: Record) -> None:
-    """In one statement, as patients and analyses refer to each other."""
+    """Delete every row about a patient, in one statement, as patients and analyses refer to each other."""
     steps = []
     for table, keys in dependants(tx).items():
         conditions = [
@@ -65,7 +65,7 @@ def former_owners(tx: Transaction, patient: int) -> list[int]:
 
 
 def studies_of(tx: Transaction, patient: int) -> set[tuple[str, str]]:
-    """Each by the ID that it bears, and its UID."""
+    """A patient's studies, each as the patient ID that it bears and its UID."""
     rows = tx.rows("SELECT id_key, study_uid FROM studies WHERE patient = %(id)s", id=patient)
     return {(row.id_key, row.study_uid) for row in rows}
 
@@ -73,7 +73,7 @@ def studies_of(tx: Transaction, patient: int) -> set[tuple[str, str]]:
 def delete_traces(tx: Transaction, patient: int, former: int) -> int:
     """Delete a former owner's decisions, results and features on the patient's studies.
 
-    Returns how many of its reports cover them. Those were issued as the former owner's, and stay.
+    Returns how many of its reports include them. Those were issued as the former owner's, and stay.
     """
     found = tx.rows(f"""{_UIDS.format("patient")} EXCEPT {_UIDS.format("former")}""", patient=patient, former=former)
     names = {"former": former, "uids": [row.uid for row in found]}

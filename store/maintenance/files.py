@@ -24,9 +24,10 @@ def stored(archive: Archive) -> Iterator[Path]:
 
 
 def keep_still(tx: Transaction) -> None:
-    """No file is erased until this transaction ends."""
+    """Keep any file from being erased until this transaction ends."""
     tx.run(f"SELECT pg_advisory_xact_lock_shared({_LOCK})")
 
 
 def may_delete(tx: Transaction) -> bool:
+    """Whether files may be erased now: no backup, check, import or other erasure is running. It locks them out."""
     return bool(tx.value(f"SELECT pg_try_advisory_xact_lock({_LOCK})"))

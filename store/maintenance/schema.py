@@ -1,5 +1,4 @@
-"""The tables and their keys, as PostgreSQL's catalogue gives them. Backups and erasure follow the schema through these,
-so a new table needs no mention in either."""
+"""The tables and keys in PostgreSQL's catalogue. Backups and erasure read these, so they need no list of tables."""
 
 from store.database import Record, Transaction
 
@@ -7,7 +6,7 @@ _OWN = "relnamespace = current_schema()::regnamespace"
 
 
 def quoted(*names: str) -> str:
-    """For SQL that also takes parameters, a name must hold no percent sign. None of this schema's does."""
+    """Names quoted for SQL. Where it also takes parameters, a name must hold no percent sign; none of ours does."""
     return ", ".join('"{}"'.format(name.replace('"', '""')) for name in names)
 
 
@@ -38,7 +37,7 @@ def foreign_keys(tx: Transaction) -> list[Record]:
 
 
 def sequences(tx: Transaction) -> dict[str, int]:
-    """The last number that each has given out."""
+    """The last number that each sequence has given out."""
     sql = """SELECT sequencename, last_value FROM pg_sequences
         WHERE schemaname = current_schema() AND last_value IS NOT NULL"""
     return {row.sequencename: row.last_value for row in tx.rows(sql)}

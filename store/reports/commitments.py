@@ -13,7 +13,7 @@ _OPEN = "ask_at IS NOT NULL AND %(uid)s = ANY(transaction_uids)"
 
 
 def expect(tx: Transaction, delivery: int) -> None:
-    """For an object that has just been delivered. An answer about an earlier copy no longer counts."""
+    """Schedule a request for commitment of an object just delivered. An answer on an earlier copy no longer counts."""
     tx.run(
         """UPDATE deliveries SET ask_at = now() + make_interval(secs => %(gather_s)s), transaction_uids = '{}'
         WHERE id = %(id)s""",
@@ -23,7 +23,7 @@ def expect(tx: Transaction, delivery: int) -> None:
 
 
 def forget(tx: Transaction, destination: str) -> None:
-    """For a destination that is no longer asked."""
+    """Drop the due requests for commitment of a destination that is no longer asked."""
     tx.run(
         "UPDATE deliveries SET ask_at = NULL, commitment_error = NULL WHERE destination = %(name)s AND ask_at <= now()",
         name=destination,
@@ -54,7 +54,7 @@ def note_failure(tx: Transaction, transaction_uid: str, error: str) -> None:
 
 
 def record_answer(tx: Transaction, transaction_uid: str, kept: Collection[str], lost: Mapping[str, str]) -> None:
-    """Objects are named by SOP Instance UID. The `lost`, each with a reason, are sent again, ever more slowly."""
+    """Record which SOP Instance UIDs a destination has kept. The `lost` are sent again, ever more slowly."""
     mine = f"FROM documents d WHERE d.id = document AND d.sop_uid = ANY(%(objects)s) AND {_OPEN}"
     for reason in sorted(set(lost.values())):
         tx.run(

@@ -26,7 +26,7 @@ _COLUMNS = f"""r.id, r.patient, r.kind, r.time_point, r.revision, coalesce(k.fin
 
 @dataclass(frozen=True)
 class StoredReport:
-    """`sop_uid` and `series_uid` are its SR's. `content` is the result as it was reported."""
+    """A report as it is stored. `sop_uid` and `series_uid` are its SR's, and `content` is what it said."""
 
     kind: str
     time_point: str
@@ -50,7 +50,7 @@ def issue(tx: Transaction, patient: int, report: StoredReport) -> int:
 
 
 def add_documents(tx: Transaction, report: int, format: str, pages: Sequence[tuple[str, str]]) -> None:
-    """Each page is a SOP Instance UID and a digest. The first to print a format wins, whole."""
+    """Record a report's files in one format, each a SOP Instance UID and a digest, unless it has that format."""
     tx.run("SELECT pg_advisory_xact_lock(3, hashtext(%(id)s::text))", id=report)
     tx.run(
         """INSERT INTO documents (report, format, sop_uid, digest, page)
@@ -113,7 +113,7 @@ def predecessor(tx: Transaction, report: int) -> Record | None:
 
 
 def review(tx: Transaction, report: int, who: str) -> None:
-    """A worker then issues the same content again, as verified. Only a time point's latest report can be reviewed."""
+    """Record a review of a scan's latest report. A worker then issues the same content again, as verified."""
     row = get(tx, report)
     if row is None or report not in {latest.id for latest in latest_reports(tx, row.patient)}:
         raise ValueError("This report has been superseded. Review the latest one.")

@@ -17,7 +17,7 @@ def seen_until(tx: Transaction, patient: int) -> datetime | None:
 
 
 def keep(tx: Transaction, report: int, fingerprint: str, series_uid: str, changes: Sequence[str]) -> None:
-    """A decision to reissue `series_uid` replaces the report."""
+    """Let an earlier release's report stand in spite of `changes`, until a decision reissues `series_uid`."""
     tx.run(
         """INSERT INTO kept_reports
         SELECT patient, kind, time_point, revision, coalesce(pins ->> 'algorithm', '2'), %(fingerprint)s,

@@ -166,7 +166,7 @@ class SiteSettings(BaseSettings):
 
 
 def load_settings(path: Path | None) -> SiteSettings:
-    """With no such file, the defaults. Raises ValueError with one line on the first fault."""
+    """Read the settings file, if there is one. Raises ValueError with one line on the first fault."""
     try:
         return SiteSettings(**tomllib.loads(path.read_text("utf-8-sig")) if path and path.exists() else {})
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
