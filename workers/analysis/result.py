@@ -34,7 +34,7 @@ class Prescription:
 
 @dataclass(frozen=True)
 class Treatment:
-    """An entry of the treatment record. `date` is its scan's. Doses are for all planned fractions.
+    """A plan in the published treatment record. `date` is its scan's, and doses are for all planned fractions.
 
     One that is set aside has no basis. `summary` gives the delivered dose and the basis in words.
     """
