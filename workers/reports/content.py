@@ -1,8 +1,4 @@
-"""SR content items and the concepts that reports use.
-
-They are built directly, since a template library cannot write a report without measurements, and takes several times as
-long for one with many contours.
-"""
+"""SR content items and the concepts that reports use. A template library is slower, and cannot omit measurements."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

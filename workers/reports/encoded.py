@@ -1,7 +1,4 @@
-"""Encoding DICOM sequence items straight to bytes, in Explicit VR Little Endian and UTF-8.
-
-A report has tens of thousands of small items, and pydicom's datasets take ten times as long to build and write.
-"""
+"""Encoding sequence items straight to bytes (Explicit VR Little Endian, UTF-8), ten times as fast as pydicom."""
 
 import struct
 from collections.abc import Sequence
