@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.bevacizumab_cohorts import simulate, write
+from tests.support.cohorts.bevacizumab_cohorts import simulate, write
 
 
 def main() -> None:

@@ -8,23 +8,10 @@ With fewer than 200 stock bootstraps, the stock time is scaled up.
 import sys
 import time
 
-import numpy as np
-import pandas as pd
-from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
-
-from benchmarks.necrosis_validity import open_study
-from models.necrosis.graph import Edge
-from models.necrosis.learning.procedure import Sample
 from models.necrosis.learning.structure import Structure
-from models.necrosis.network import edges_of
+from tests.support.cohorts.necrosis_studies import open_study, stock_search
 
 BOOTSTRAPS = 200
-
-
-def stock_search(sample: Sample, allowed: np.ndarray) -> list[Edge]:
-    knowledge = ExpertKnowledge(forbidden_edges=edges_of(~allowed, sample.names))
-    search = HillClimbSearch("bic-d", expert_knowledge=knowledge, return_type="dag", show_progress=False)
-    return list(search.fit(pd.DataFrame(sample.completed, columns=sample.names).astype("category")).causal_graph_.edges)
 
 
 def main(stock_bootstraps: int = BOOTSTRAPS) -> None:

@@ -4,46 +4,18 @@ python -m benchmarks.necrosis_validity [noise|recovery|planted]...
 """
 
 import sys
-import tempfile
-from pathlib import Path
 from statistics import mean
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.necrosis_cohorts import BLANKETS, Kind, simulate, write
 from models.necrosis.cards import model_file
-from models.necrosis.findings import Findings
-from models.necrosis.graph import Edge, markov_blanket
-from models.necrosis.network import edges_of
+from models.necrosis.graph import markov_blanket
 from models.necrosis.risk import Risk, predict
-from models.necrosis.settings import Settings
-from models.necrosis.study import Study
 from models.necrosis.variables import NECROSIS
 from models.settings import Mode
-from models.training.units import run_units
-
-
-def open_study(seed: int, patients: int, kind: Kind, repeats: int = Settings().repeats) -> Study:
-    """Without subgroups and with few bootstraps, as neither bears on a blanket, an AUC or the gate."""
-    variables = NECROSIS.model_copy(update={"subgroups": None})
-    settings = Settings(seed=seed, repeats=repeats, bootstraps=20, variables=variables)
-    with tempfile.TemporaryDirectory() as folder:
-        return Study.open(write(simulate(seed, patients, kind), Path(folder) / "cohort.csv"), settings)
-
-
-def findings_of(study: Study) -> Findings:
-    return Findings.of(study, run_units(study))
-
-
-def learned(seed: int, patients: int, kind: Kind, mode: Mode) -> list[Edge]:
-    sample = open_study(seed, patients, kind).everyone
-    return edges_of(sample.learn(mode), sample.names)
-
-
-def against_tiers(edges: list[Edge]) -> list[Edge]:
-    tier = {node: NECROSIS.tiers.index(each.tier) for each in NECROSIS.variables for node in each.node_titles}
-    return [edge for edge in edges if NECROSIS.outcome not in edge and tier[edge[0]] > tier[edge[1]]]
+from tests.support.cohorts.necrosis_cohorts import BLANKETS, Kind, simulate
+from tests.support.cohorts.necrosis_studies import against_tiers, findings_of, learned, open_study
 
 
 def _row(*cells: object) -> None:

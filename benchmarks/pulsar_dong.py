@@ -6,51 +6,7 @@ python -m benchmarks.pulsar_dong PATH/Dong2022.csv.gz [REPEATS]
 import sys
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, RepeatedStratifiedKFold, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-
-from models.arrays import Floats
-from models.files.card import Range
-from models.files.ranges import FEATURE_SPANS
-from models.pulsar.estimators import ElasticNet, PlattSvm, Shortlist
-
-
-def load(path: Path) -> tuple[Floats, Floats]:
-    table = pd.read_csv(path)
-    return table.drop(columns=["ID", "Target"]).to_numpy(), table["Target"].to_numpy()
-
-
-def nested_aucs(features: Floats, target: Floats, repeats: int) -> dict[str, float]:
-    lasso = LogisticRegression(l1_ratio=1, solver="liblinear", random_state=0)
-    estimators = {
-        "paper's steps": PlattSvm(Shortlist()),
-        "elastic net": ElasticNet(),
-        "scikit-learn": GridSearchCV(lasso, {"C": np.logspace(-2, 0.5, 6)}, scoring="roc_auc"),
-    }
-    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=repeats, random_state=0)
-    return {
-        name: cross_val_score(
-            make_pipeline(StandardScaler(), model), features, target, cv=folds, scoring="roc_auc"
-        ).mean()
-        for name, model in estimators.items()
-    }
-
-
-def share_out_of_range(features: Floats, target: Floats, training: int) -> float:
-    """How often an ordinary case would be withheld by a model of the paper's steps, trained on `training` cases."""
-    shares = []
-    for seed in range(20):
-        train, test = np.split(np.random.default_rng(seed).permutation(len(target)), [training])
-        chosen = PlattSvm(Shortlist()).fit(StandardScaler().fit_transform(features[train]), target[train]).chosen_
-        ranges = [Range.within_spans(features[train, column], FEATURE_SPANS) for column in chosen]
-        low, high = np.array([(known.accept_low, known.accept_high) for known in ranges]).T
-        shares.append(((features[test][:, chosen] < low) | (features[test][:, chosen] > high)).any(axis=1).mean())
-    return float(np.mean(shares))
-
+from tests.support.cohorts.dong import load, nested_aucs, share_out_of_range
 
 if __name__ == "__main__":
     data = load(Path(sys.argv[1]))

@@ -13,46 +13,24 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import rankdata, spearmanr
+from scipy.stats import rankdata
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.feature_selection import RFE
-from sklearn.linear_model import Lasso
 from sklearn.metrics import roc_auc_score
-from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from benchmarks.pulsar_cohorts import simulate
-from models.arrays import Flags, Floats, Indices
-from models.pulsar.estimators import KEEP, LASSO_PENALTY, SVM_COST, compile_solvers
+from models.arrays import Floats
+from models.pulsar.estimators import KEEP, compile_solvers
 from models.pulsar.paper_mode import stratified_splits
 from models.pulsar.settings import Settings
 from models.pulsar.study import Study
 from models.training.trainer import train
-
-Spearman = Callable[[Floats, Floats], Floats]
-
-
-def spearman_by_feature(features: Floats, change: Floats) -> Floats:
-    return np.array([spearmanr(column, change).statistic for column in features.T])
+from tests.support.cohorts.pulsar_cohorts import simulate
+from tests.support.cohorts.pulsar_studies import Spearman, plain_shortlist, plain_svm, spearman_by_feature
 
 
 def spearman_at_once(features: Floats, change: Floats) -> Floats:
     ranks, target = (rankdata(values, axis=0) - (len(change) + 1) / 2 for values in (features, change))
     return target @ ranks / np.linalg.norm(ranks, axis=0) / np.linalg.norm(target)
-
-
-def plain_svm() -> SVC:
-    return SVC(kernel="linear", C=SVM_COST, class_weight="balanced")
-
-
-def plain_shortlist(features: Floats, events: Flags, change: Floats, spearman: Spearman) -> Indices:
-    strength = np.abs(spearman(features, change)).round(12)
-    kept = np.flatnonzero(strength >= np.median(strength))
-    lasso = Lasso(alpha=LASSO_PENALTY / np.sqrt(len(change)), tol=1e-6, max_iter=10_000)
-    kept = kept[lasso.fit(features[:, kept], change / change.std()).coef_ != 0]
-    if len(kept) > KEEP:
-        kept = kept[RFE(plain_svm(), n_features_to_select=KEEP).fit(features[:, kept], events).support_]
-    return kept
 
 
 def plain_paper_mode(study: Study, repeats: int, spearman: Spearman) -> dict[str, float]:

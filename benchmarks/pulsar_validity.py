@@ -4,44 +4,15 @@ python -m benchmarks.pulsar_validity noise|copies|planted|volume [COHORTS]
 """
 
 import sys
-import tempfile
 import time
-from pathlib import Path
 from statistics import mean
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
-from benchmarks.pulsar_cohorts import Simulated, simulate
-from models.files.model_file import ModelFile
-from models.files.prediction import Prediction, predict
 from models.pulsar.cards import model_file
-from models.pulsar.findings import Findings
 from models.pulsar.settings import Settings
-from models.pulsar.study import Study
-from models.training.units import run_units
-
-
-def open_study(cohort: Simulated, settings: Settings) -> Study:
-    with tempfile.TemporaryDirectory() as folder:
-        return Study.open(cohort.write(Path(folder) / "cohort.csv"), settings)
-
-
-def study_findings(cohort: Simulated, seed: int, repeats: int = Settings().repeats) -> Findings:
-    study = open_study(cohort, Settings(mode="validated", seed=seed, repeats=repeats, umap=False))
-    return Findings.of(study, run_units(study))
-
-
-def efs_auc(study: Study) -> float:
-    return study.held_out({"five_fold/efs": study.run("five_fold/efs")}, "efs").auc
-
-
-def score_fresh(model: ModelFile, fresh: Simulated) -> tuple[float, float]:
-    """The AUC of the model's predictions for these lesions, and the share that it withheld."""
-    inputs = model.inputs
-    results = [predict(model, {name: fresh.columns[name][row] for name in inputs}) for row in range(len(fresh.events))]
-    scored = {row: result.probability for row, result in enumerate(results) if isinstance(result, Prediction)}
-    return roc_auc_score(fresh.events[list(scored)], list(scored.values())), 1 - len(scored) / len(results)
+from tests.support.cohorts.pulsar_cohorts import simulate
+from tests.support.cohorts.pulsar_studies import efs_auc, open_study, score_fresh, study_findings
 
 
 def noise(cohorts: int = 20) -> None:

@@ -19,41 +19,23 @@ from statistics import median
 from subprocess import Popen
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import psutil
 from pydicom.uid import RTDoseStorage
 
 from service.phantom import encoding
-from service.phantom.anatomy import scan_grid
 from service.runtime.processes import free_port
-from service.runtime.site import opened
-from store.home import Home
-from tests.system import network
-from workers.imaging.volume import Volume
+from tests.support.peers import network
+from tests.support.peers.crowds import slices
+from tests.support.sites import bare_site
 
 SLICES = 200
 DOSE_BYTES = 200 * 10**6
 OURS, STOCK = "deltaomics", "pynetdicom storescp"
 
 
-def slices(study: encoding.PhantomStudy, count: int, folder: Path) -> list[Path]:
-    grid = scan_grid((1, 1, 1), np.zeros(3), np.eye(3), (256, 256, count))
-    pixels = np.random.default_rng(0).integers(0, 1000, grid.size[::-1], dtype=np.int16)
-    return encoding.save(encoding.image_series(study, Volume(pixels, grid)), folder)
-
-
 def dose(study: encoding.PhantomStudy, folder: Path) -> list[Path]:
     dataset = study.dataset(RTDoseStorage, "RTDOSE", "Dose", BitsAllocated=32, PixelData=bytes(DOSE_BYTES))
     return encoding.save([dataset], folder)
-
-
-@contextmanager
-def bare_site(folder: Path) -> Iterator[Home]:
-    """PostgreSQL and Redis alone."""
-    home = Home.at(folder)
-    home.create()
-    with opened(home):
-        yield home
 
 
 @contextmanager

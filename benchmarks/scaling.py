@@ -21,8 +21,8 @@ from service.runtime.site import connect
 from store import patients
 from store.console import overview
 from store.home import Home
-from tests.system.external import running, servers
-from tests.system.sites import until
+from tests.support.peers.external import running, servers
+from tests.support.sites import until
 from workers.dicom.folders import find
 
 PATIENTS, WARMING = 16, 2

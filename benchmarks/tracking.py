@@ -15,10 +15,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from pydicom import Dataset
 
-from benchmarks.planted_lesions import FIELD_MM, SCANS, Head, PlantedVisit, Shift, head
 from service.phantom.anatomy import BRAIN_RADII_MM, PhantomLesion, Triple
 from service.phantom.encoding import save, structure_set
 from service.phantom.patient import PhantomVisit, random_motion, scatter_lesions
+from tests.support.planted_lesions import FIELD_MM, SCANS, Head, PlantedVisit, Shift, head
 from workers.analysis.case import Case
 from workers.analysis.pipeline import analyse
 from workers.analysis.result import Result

@@ -13,9 +13,9 @@ from benchmarks.large_site import SPACING_MM
 from service.phantom import encoding, flair
 from service.phantom.patient import course
 from service.plurals import counted
-from tests.system.network import Orthanc, only_loopback
-from tests.system.sites import Site
-from tests.system.webhooks import webhook
+from tests.support.peers.alerts import webhook
+from tests.support.peers.network import Orthanc, only_loopback
+from tests.support.sites import Site
 
 SEEDS = range(1), range(1, 6)
 _NO_LARGE_INPUT = "", "", ""

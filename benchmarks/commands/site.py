@@ -15,7 +15,7 @@ from service.cli.output import ON_HOLD
 from service.runtime.site import opened
 from store.database import Database
 from store.home import Home
-from tests.workers.anatomy.known_head import write_label_map
+from tests.support.known_head import write_label_map
 
 SIZES = 40, 400
 FILES_EACH, FILE_BYTES = 100, 2**14

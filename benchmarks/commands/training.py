@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import bevacizumab_cohorts, necrosis_cohorts, pulsar_cohorts
 from benchmarks.commands.timing import Row, timed
+from tests.support.cohorts import bevacizumab_cohorts, necrosis_cohorts, pulsar_cohorts
 
 
 def rows(folder: Path) -> Iterator[Row]:

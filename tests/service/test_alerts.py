@@ -3,40 +3,18 @@
 import ssl
 import subprocess
 from collections import namedtuple
-from contextlib import contextmanager
-from email import message_from_bytes, policy
 
 import pytest
-from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from service.operations.alerts import Alerter, channels
 from service.runtime.health import Health
-from service.runtime.processes import free_port
 from store.home import Home
-from tests.system.sites import run
-from tests.system.webhooks import webhook
+from tests.support.peers.alerts import mailbox, webhook
+from tests.support.sites import run
 
 Trouble = namedtuple("Trouble", "patient kind code id")
 STALL = "Work is queued and no worker takes it."
-
-
-@contextmanager
-def mailbox(**options):
-    class Box:
-        async def handle_DATA(self, _, __, envelope):  # noqa: N802
-            self.messages.append(message_from_bytes(envelope.content, policy=policy.default))
-            return "250 OK"
-
-    box, port = Box(), free_port()
-    box.messages = []
-    box.settings = f'[alerts.email]\nhost = "127.0.0.1"\nport = {port}\nsender = "d@a.example"\nto = ["p@a.example"]\n'
-    server = Controller(box, "127.0.0.1", port, server_hostname="localhost", ready_timeout=60, **options)
-    server.start()
-    try:
-        yield box
-    finally:
-        server.stop()
 
 
 def home_with(folder, settings):

@@ -10,7 +10,7 @@ from service.phantom import encoding
 from service.phantom.anatomy import PhantomLesion
 from service.phantom.patient import PhantomVisit
 from service.plurals import counted, share
-from tests.system.sites import run
+from tests.support.sites import run
 
 
 def loaded_by(modules):

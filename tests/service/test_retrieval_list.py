@@ -6,7 +6,7 @@ from openpyxl import Workbook
 
 from models.tables.table import TableError
 from service.actions.retrieving import Wanted, read_list
-from tests.system.sites import run
+from tests.support.sites import run
 from workers.network.querying import FoundStudy
 
 

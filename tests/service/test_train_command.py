@@ -4,8 +4,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from benchmarks.pulsar_cohorts import simulate
 from service.cli.models import train
+from tests.support.cohorts.pulsar_cohorts import simulate
 
 QUICK = ["--repeats", "1", "--paper-repeats", "1", "--no-umap"]
 

@@ -25,8 +25,8 @@ from store.identity import Identifiers
 from store.maintenance import erasure, files, schema
 from store.reports import outbox
 from store.settings.site import Destination
-from tests.system.network import small
-from tests.system.sites import run
+from tests.support.peers.network import small
+from tests.support.sites import run
 from workers.assessments.necrosis import entry_table
 from workers.dicom.folders import find
 

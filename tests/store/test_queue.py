@@ -13,7 +13,7 @@ from store.home import Home
 from store.identity import PHANTOM_ISSUER, Identifiers
 from store.reports import outbox
 from store.settings.site import Destination
-from tests.system.sites import until
+from tests.support.sites import until
 
 
 @pytest.fixture(scope="module")

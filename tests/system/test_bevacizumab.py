@@ -12,8 +12,8 @@ import pytest
 from pytest import approx
 
 from service.phantom import encoding, flair
-from tests.system.consoles import PASSWORD, log_in
-from tests.system.sites import DCMTK, Site, content, run, until, volumes_mm3, words
+from tests.support.consoles import PASSWORD, log_in
+from tests.support.sites import DCMTK, Site, content, run, until, volumes_mm3, words
 
 SMALL = (2, 2, 4), (140, 88, 84)
 COHORT = [flair.treated(seed, *SMALL) for seed in range(15)]

@@ -17,9 +17,9 @@ from service.phantom import encoding
 from store.console import case_states
 from store.database import Database
 from store.home import Home
-from tests.system import consoles
-from tests.system.consoles import MARKED_ID, MARKED_NAME, MARKED_ROI, MARKUP, objects
-from tests.system.sites import Site
+from tests.support import consoles
+from tests.support.consoles import MARKED_ID, MARKED_NAME, MARKED_ROI, MARKUP, objects
+from tests.support.sites import Site
 
 PATIENCE_MS = 240_000
 FIRST, SECOND = consoles.doubtful(MARKED_ID, MARKED_ROI)

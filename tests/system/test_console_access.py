@@ -16,8 +16,8 @@ from service.runtime.processes import free_port, is_listening
 from service.runtime.site import opened
 from service.web.app import web_app
 from store.home import Home
-from tests.system.consoles import PASSWORD, log_in
-from tests.system.sites import DELTAOMICS, ENVIRONMENT, run, until
+from tests.support.consoles import PASSWORD, log_in
+from tests.support.sites import DELTAOMICS, ENVIRONMENT, run, until
 
 ROLES = ("viewer", "physicist", "admin")
 OPEN = {("GET", "/healthz"), ("GET", "/metrics"), ("GET", "/login"), ("POST", "/login")}

@@ -10,7 +10,7 @@ import pydicom
 import pytest
 from pydicom.uid import generate_uid
 
-from tests.system.sites import DCMTK, Site, content, run, volumes_mm3, words
+from tests.support.sites import DCMTK, Site, content, run, volumes_mm3, words
 
 
 @pytest.fixture(scope="module")

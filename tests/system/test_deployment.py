@@ -18,8 +18,8 @@ from service.phantom.patient import PhantomVisit
 from service.runtime.embedded import fetched
 from service.runtime.processes import free_port, is_listening
 from store.settings.site import SiteSettings
-from tests.system.external import running, servers
-from tests.system.sites import DCMTK, DELTAOMICS, ENVIRONMENT, Pacs, run, until, volumes_mm3
+from tests.support.peers.external import running, servers
+from tests.support.sites import DCMTK, DELTAOMICS, ENVIRONMENT, Pacs, run, until, volumes_mm3
 
 CHECKOUT = Path(__file__).parents[2]
 DEPLOY = CHECKOUT / "deploy"

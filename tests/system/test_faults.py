@@ -15,17 +15,17 @@ import zipfile
 import pytest
 import redis
 
-from benchmarks.faults import victim
 from service.phantom import encoding
 from service.phantom.anatomy import PhantomLesion, head_motion
 from service.phantom.patient import PhantomVisit
 from service.runtime.embedded import programs
 from service.runtime.processes import free_port, is_listening
 from store.home import Home
-from tests.service.test_alerts import mailbox, webhook
-from tests.system.external import running
-from tests.system.network import association_to
-from tests.system.sites import DCMTK, ENVIRONMENT, Site, content, run, until, volumes_mm3, words
+from tests.support.faults import victim
+from tests.support.peers.alerts import mailbox, webhook
+from tests.support.peers.external import running
+from tests.support.peers.network import association_to
+from tests.support.sites import DCMTK, ENVIRONMENT, Site, content, run, until, volumes_mm3, words
 from workers.tasks import waking
 
 LESION = PhantomLesion("GTV1", (20, -10, 10), (9, 9, 9))

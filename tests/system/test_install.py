@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.system.sites import ENVIRONMENT
+from tests.support.sites import ENVIRONMENT
 
 CHECKOUT = Path(__file__).parents[2]
 

@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pydicom
 import pytest
 
-from benchmarks import faults
 from service.phantom import encoding
 from service.phantom.anatomy import PhantomLesion
 from service.phantom.patient import PhantomVisit
 from store.home import Home
-from tests.system.sites import Site, run
+from tests.support import faults
+from tests.support.sites import Site, run
 
 
 def visit(patient_id, day=0):

@@ -10,7 +10,7 @@ import pytest
 from models.files.model_file import ModelFile
 from service.phantom import encoding
 from service.phantom.patient import course
-from tests.system.sites import Site, run, until, words
+from tests.support.sites import Site, run, until, words
 
 SPACING_MM = (2, 2, 2.5)
 PATIENTS, LESIONS = 11, 4

@@ -18,8 +18,8 @@ from service.phantom import encoding
 from service.runtime.site import opened
 from store.home import Home
 from tests.models.necrosis.networks import white_matter_model
-from tests.system.sites import Site, content, words
-from tests.workers.anatomy.known_head import VENTRICLES_CC, write_label_map
+from tests.support.known_head import VENTRICLES_CC, write_label_map
+from tests.support.sites import Site, content, words
 from tests.workers.anatomy.test_factors import POSE
 from tests.workers.assessments.necrosis.cases import fractionated
 from tests.workers.reports.issuing import pages

@@ -20,9 +20,9 @@ from service.phantom.dialects import HALCYON
 from service.phantom.patient import FIRST_DAY, PhantomVisit
 from service.runtime.processes import free_port
 from store.home import Home
-from tests.system import network
-from tests.system.network import association_to, small, storescu
-from tests.system.sites import DELTAOMICS, ENVIRONMENT, Site, run, until, volumes_mm3
+from tests.support.peers import network
+from tests.support.peers.network import association_to, small, storescu
+from tests.support.sites import DELTAOMICS, ENVIRONMENT, Site, run, until, volumes_mm3
 from workers.dicom.writing import item
 from workers.network.commitment import PUSH_MODEL
 

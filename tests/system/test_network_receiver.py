@@ -17,8 +17,6 @@ from pydicom import uid
 from pynetdicom import AE, evt
 from pynetdicom.pdu import A_ASSOCIATE_RJ
 
-from benchmarks import crowding
-from benchmarks.receiving import bare_site
 from service.actions.importing import store_all
 from service.phantom import encoding
 from service.phantom.patient import PhantomVisit
@@ -27,9 +25,9 @@ from service.runtime.site import connect
 from store import refusals
 from store.home import Home
 from store.settings.site import Destination, Dicom, Tls
-from tests.system import network
-from tests.system.network import association_to, small, storescu
-from tests.system.sites import DCMTK, run, until
+from tests.support.peers import crowds, network
+from tests.support.peers.network import association_to, small, storescu
+from tests.support.sites import DCMTK, bare_site, run, until
 from workers.dicom.folders import find
 from workers.network import commitment
 from workers.network.associations import echo
@@ -91,7 +89,7 @@ def refused(database, cause):
 
 
 def test_a_crowd_of_senders_loses_nothing_and_leaves_nothing_behind(servers, tmp_path):
-    rounds = list(crowding.rounds(servers, tmp_path, 4 * crowding.SENDERS, slice_count=4))
+    rounds = list(crowds.rounds(servers, tmp_path, 4 * crowds.SENDERS, slice_count=4))
     assert [(one.objects, one.lost) for one in rounds] == [(128, 0)] * 4
     assert rounds[-1].resident_mb < rounds[1].resident_mb + 16  # the two last rounds brought 32 MB
     assert rounds[-1].descriptors < rounds[0].descriptors + 8
@@ -113,7 +111,7 @@ def test_only_associations_take_a_place_and_those_that_stall_lose_it(servers, da
 
 
 def test_open_associations_cost_no_processor_time_and_do_not_hold_up_a_stop(servers, tmp_path):
-    with network.receiver(tmp_path, servers) as (process, port), crowding.nuisances(port):
+    with network.receiver(tmp_path, servers) as (process, port), crowds.nuisances(port):
         receiver = psutil.Process(process.pid)
         time.sleep(1)
         before = sum(receiver.cpu_times()[:2])

@@ -17,9 +17,9 @@ from pytest import approx
 
 from service.phantom import encoding
 from service.phantom.dialects import HALCYON
+from tests.support import consoles
 from tests.support.exports import History, Plan
-from tests.system import consoles
-from tests.system.sites import DCMTK, Site, content, until, words
+from tests.support.sites import DCMTK, Site, content, until, words
 from tests.workers.analysis.clinic import mean_gy
 
 REPORTS = "SELECT id, patient, revision, sop_uid, fingerprint, content FROM reports ORDER BY id"

@@ -9,11 +9,11 @@ import pytest
 import statsmodels.api as sm
 from pytest import approx
 
-from benchmarks.bevacizumab_validity import study_of
 from models.bevacizumab import published
 from models.bevacizumab.response import Agreement, agreement, months_between, observed_response, volume_change
 from models.bevacizumab.settings import Settings
 from models.statistics.regression import fit_logistic, variance_inflation
+from tests.support.cohorts.bevacizumab_studies import study_of
 
 
 @pytest.fixture(scope="module")

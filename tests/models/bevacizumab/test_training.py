@@ -10,9 +10,6 @@ import pytest
 from pytest import approx
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from benchmarks.bevacizumab_cohorts import simulate, write
-from benchmarks.bevacizumab_validity import dong_aucs, findings_of, study_of
-from benchmarks.pulsar_dong import load
 from models.bevacizumab.calculator import calculate, inputs_of
 from models.bevacizumab.fitting.validation import cross_validate, outer_folds
 from models.bevacizumab.report.page import render_report
@@ -22,6 +19,9 @@ from models.bevacizumab.trainer import summarise
 from models.files.model_file import ModelFile
 from models.files.prediction import predict
 from models.training.trainer import train
+from tests.support.cohorts.bevacizumab_cohorts import simulate, write
+from tests.support.cohorts.bevacizumab_studies import dong_aucs, findings_of, study_of
+from tests.support.cohorts.dong import load
 
 QUICK = Settings(repeats=1)
 

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from benchmarks.necrosis_cohorts import simulate, write
 from models.necrosis.model_file import NetworkFile
 from models.necrosis.settings import Settings
 from models.necrosis.study import Study
 from models.necrosis.trainer import write_outputs
 from models.training.units import run_units
+from tests.support.cohorts.necrosis_cohorts import simulate, write
 
 
 @pytest.fixture(scope="session")

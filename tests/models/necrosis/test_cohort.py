@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.necrosis_cohorts import simulate
 from models.necrosis.cohort import read_cohort
 from models.necrosis.grades import graded, read_grades
 from models.necrosis.learning.procedure import Sample
 from models.necrosis.variables import NECROSIS, Variables
+from tests.support.cohorts.necrosis_cohorts import simulate
 
 
 @pytest.fixture

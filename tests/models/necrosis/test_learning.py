@@ -17,15 +17,14 @@ from pgmpy.structure_score import BIC
 from sklearn.metrics import mutual_info_score
 from sklearn.mixture import GaussianMixture
 
-from benchmarks.necrosis_cohorts import BLANKETS, simulate, write
-from benchmarks.necrosis_speed import stock_search
-from benchmarks.necrosis_validity import against_tiers, findings_of, learned, open_study
 from models.necrosis import published
 from models.necrosis.graph import markov_blanket
 from models.necrosis.learning.levels import Mixture, choose_levels
 from models.necrosis.learning.search import CountedBIC, hill_climb
 from models.necrosis.network import edges_of
 from models.necrosis.study import Study
+from tests.support.cohorts.necrosis_cohorts import BLANKETS, simulate, write
+from tests.support.cohorts.necrosis_studies import against_tiers, findings_of, learned, open_study, stock_search
 
 
 @pytest.fixture(scope="module")

@@ -9,12 +9,12 @@ import typer
 from sklearn.metrics import log_loss
 from typer.testing import CliRunner
 
-from benchmarks.necrosis_cohorts import BLANKETS, simulate, write
 from models.necrosis.cards import model_file
 from models.necrosis.findings import Findings
 from models.necrosis.model_file import NetworkFile
 from models.necrosis.risk import predict
 from service.cli.models.train_necrosis import necrosis
+from tests.support.cohorts.necrosis_cohorts import BLANKETS, simulate, write
 
 
 def train(*arguments):

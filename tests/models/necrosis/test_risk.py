@@ -13,11 +13,11 @@ from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
 from scipy.stats import beta
 
-from benchmarks.necrosis_cohorts import simulate
 from models.necrosis.fractionation import Fractionation, is_covered, schedules_of
 from models.necrosis.model_file import NetworkFile
 from models.necrosis.network import UNKNOWN, Network
 from models.necrosis.risk import Risk, predict
+from tests.support.cohorts.necrosis_cohorts import simulate
 
 TREATED = {"meta__fractions": 30, "meta__dose_per_fraction_gy": 2.0}
 CASE = TREATED | {"extracranial": "no", "lobe": "Frontal", "max_dose_in_white_matter": 0, "sex": "F"}

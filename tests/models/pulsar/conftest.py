@@ -3,12 +3,12 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.pulsar_cohorts import simulate
 from models.pulsar import signature
 from models.pulsar.settings import Settings
 from models.pulsar.study import Study
 from models.pulsar.trainer import write_outputs
 from models.training.units import run_units
+from tests.support.cohorts.pulsar_cohorts import simulate
 
 
 @pytest.fixture(scope="session")

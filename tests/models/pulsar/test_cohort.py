@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.pulsar_cohorts import simulate
 from models.pulsar.cohort import read_cohort
 from models.pulsar.settings import Settings
 from models.pulsar.study import Study
 from models.tables.lesions import TooFew
+from tests.support.cohorts.pulsar_cohorts import simulate
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.calibration import _sigmoid_calibration
 
-from benchmarks import pulsar_dong
-from benchmarks.pulsar_speed import plain_shortlist, spearman_by_feature
 from models.pulsar.estimators import ElasticNet, FixedScore, Logistic, PlattSvm, Shortlist, Standardiser, platt
+from tests.support.cohorts import dong
+from tests.support.cohorts.pulsar_studies import plain_shortlist, spearman_by_feature
 
 
 def problem(seed, features=301):
@@ -64,9 +64,9 @@ def test_a_training_fold_without_events_gives_low_finite_probabilities(estimator
 
 
 def test_on_real_radiomics_the_best_candidate_is_within_two_points_of_tuned_l1_regression(data):
-    aucs = pulsar_dong.nested_aucs(*pulsar_dong.load(data / "tables/Dong2022.csv.gz"), repeats=3)
+    aucs = dong.nested_aucs(*dong.load(data / "tables/Dong2022.csv.gz"), repeats=3)
     assert max(aucs["paper's steps"], aucs["elastic net"]) >= aucs["scikit-learn"] - 0.02
 
 
 def test_an_ordinary_real_case_is_rarely_out_of_range(data):
-    assert pulsar_dong.share_out_of_range(*pulsar_dong.load(data / "tables/Dong2022.csv.gz"), training=40) < 0.05
+    assert dong.share_out_of_range(*dong.load(data / "tables/Dong2022.csv.gz"), training=40) < 0.05

@@ -4,12 +4,12 @@ import re
 import numpy as np
 import pytest
 
-from benchmarks.pulsar_cohorts import Simulated, simulate
 from models.files.model_file import ModelFile
 from models.pulsar.settings import Settings
 from models.pulsar.study import Study
 from models.pulsar.trainer import write_outputs
 from models.training.trainer import train
+from tests.support.cohorts.pulsar_cohorts import Simulated, simulate
 
 SEVEN = ["mr1", "mr2", "delta_mr", "dose1", "dose2", "delta_dose", "efs"]
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.pulsar_cohorts import simulate
-from benchmarks.pulsar_validity import efs_auc, open_study, score_fresh, study_findings
 from models.files.model_file import ModelFile
 from models.pulsar.settings import Settings
 from models.pulsar.validated_mode import cross_validate, outer_folds
 from models.statistics.resampling import exchange_patients
 from models.training.units import null_aucs
+from tests.support.cohorts.pulsar_cohorts import simulate
+from tests.support.cohorts.pulsar_studies import efs_auc, open_study, score_fresh, study_findings
 
 
 def altered(cohort, rows, names):

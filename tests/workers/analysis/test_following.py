@@ -11,11 +11,11 @@ from pydicom import dcmread
 from pytest import approx
 
 from benchmarks import tracking
-from benchmarks.planted_lesions import FIELD_MM, PlantedVisit, Shift, head, resliced
 from service.phantom import encoding
 from service.phantom.anatomy import head_motion
 from service.phantom.dialects import VENDORS
 from service.phantom.patient import scatter_lesions
+from tests.support.planted_lesions import FIELD_MM, PlantedVisit, Shift, head, resliced
 from tests.workers.analysis.clinic import (
     A,
     B,

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from pydicom import dcmread
 from pytest import approx
 
-from benchmarks.planted_lesions import FIELD_MM, PlantedVisit, head
 from service.phantom import anatomy, encoding
 from service.phantom.anatomy import PhantomLesion, head_motion, scan_grid
+from tests.support.planted_lesions import FIELD_MM, PlantedVisit, head
 from tests.workers.analysis.clinic import (
     A,
     B,

@@ -6,7 +6,7 @@ import pytest
 import SimpleITK as sitk
 
 from service.phantom import anatomy
-from tests.workers.anatomy.known_head import measured
+from tests.support.known_head import measured
 from tests.workers.patients import Patient
 from workers.analysis.cache import Cache
 from workers.anatomy.atlas import estimate as estimating

@@ -7,7 +7,7 @@ import pytest
 from service.phantom import anatomy, encoding
 from service.phantom.anatomy import PhantomLesion, head_motion
 from service.phantom.patient import PhantomVisit
-from tests.workers.anatomy.known_head import (
+from tests.support.known_head import (
     BRAIN,
     VENTRICLES,
     VENTRICLES_CC,

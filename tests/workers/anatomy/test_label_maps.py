@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from service.phantom.anatomy import head_motion, scan_grid
-from tests.workers.anatomy.known_head import labels_at, measured, write_label_map
+from tests.support.known_head import labels_at, measured, write_label_map
 from tests.workers.anatomy.test_factors import POSE, SERIES, radiosurgery
 from workers.anatomy.checks import Refused
 from workers.anatomy.label_maps import fitted_label_map, read_label_map

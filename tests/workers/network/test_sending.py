@@ -10,8 +10,8 @@ from pynetdicom.association import Association
 
 from service.phantom import encoding
 from store.settings.site import Destination, Dicom
-from tests.system.network import small
-from tests.system.sites import until
+from tests.support.peers.network import small
+from tests.support.sites import until
 from workers.network.sending import send
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.system.sites import content, words
+from tests.support.sites import content, words
 from tests.workers.analysis.clinic import changed
 from tests.workers.patients import Patient, codes
 from tests.workers.reports.issuing import ISSUE, complaints, pages, read, sr_of

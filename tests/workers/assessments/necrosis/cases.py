@@ -7,7 +7,7 @@ import numpy as np
 
 from service.phantom import anatomy, encoding
 from service.phantom.anatomy import PhantomLesion, head_motion
-from tests.workers.anatomy.known_head import bell, dose_of, image_of
+from tests.support.known_head import bell, dose_of, image_of
 from tests.workers.anatomy.test_factors import POSE, VISIT
 from workers.imaging.rigid import inverse
 

@@ -13,8 +13,8 @@ from service.phantom.patient import PhantomVisit
 from store.identity import PHANTOM_ISSUER
 from store.settings.rules import Rules
 from tests.models.necrosis.networks import white_matter_model
+from tests.support.known_head import patient_with, write_label_map
 from tests.workers.analysis.clinic import changed
-from tests.workers.anatomy.known_head import patient_with, write_label_map
 from tests.workers.anatomy.test_factors import POSE, SERIES, eqd2
 from tests.workers.assessments.necrosis.cases import CTV, VISIT, course, fractionated, planning
 from tests.workers.patients import Patient, codes, ref

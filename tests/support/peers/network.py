@@ -19,7 +19,7 @@ from service.phantom import encoding
 from service.runtime.embedded import programs
 from service.runtime.processes import free_port, is_listening
 from store.home import Home
-from tests.system.sites import DCMTK, DELTAOMICS, ENVIRONMENT, until
+from tests.support.sites import DCMTK, DELTAOMICS, ENVIRONMENT, until
 from workers.network.associations import keep_answers
 
 _CLONE_NEWNET = 0x40000000

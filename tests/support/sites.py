@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -16,6 +16,7 @@ from psycopg.rows import namedtuple_row
 
 from service.phantom import encoding
 from service.runtime.processes import free_port, is_listening
+from service.runtime.site import opened
 from store.home import Home
 
 DELTAOMICS = str(Path(sys.executable).with_name("deltaomics"))
@@ -163,6 +164,15 @@ class Site:
         until(lambda: not self.sql(f"SELECT count(*) FROM ({busy}) AS busy")[0][0], seconds)
         self.pacs.settle()
         assert not self.sql("SELECT failure FROM jobs WHERE failure IS NOT NULL"), self.log
+
+
+@contextmanager
+def bare_site(folder):
+    """PostgreSQL and Redis alone."""
+    home = Home.at(folder)
+    home.create()
+    with opened(home):
+        yield home
 
 
 def _runs(process):

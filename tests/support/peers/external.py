@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from service.runtime.embedded import programs
 from service.runtime.processes import Child, free_port, is_listening, stop
 from store.home import Home
-from tests.system.sites import until
+from tests.support.sites import until
 
 
 @contextmanager
