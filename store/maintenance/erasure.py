@@ -81,7 +81,8 @@ def delete_traces(tx: Transaction, patient: int, former: int) -> int:
     tx.run(
         """DELETE FROM decisions WHERE patient = %(former)s AND decision ->> 'kind' <> 'event' AND coalesce(
             substring(decision ->> 'roi' FROM '(.*):'), decision ->> 'structure_set', decision ->> 'series',
-            decision ->> 'study', decision ->> 'dose', decision ->> 'uid') = ANY(%(uids)s::text[])""",
+            decision ->> 'study', decision ->> 'dose', decision ->> 'plan', decision ->> 'uid',
+            decision #>> '{uids,0}') = ANY(%(uids)s::text[])""",
         **names,
     )
     stale = f"SELECT * FROM analyses WHERE patient = %(former)s AND {_NAMES_ONE.format('result')}"

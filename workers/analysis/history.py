@@ -44,13 +44,13 @@ class LesionHistories:
         exams: Sequence[Exam],
         identities: Mapping[Track, Identity],
     ) -> None:
-        self._run, self._stages, self._measurements, self._dosings = run, tracked_visits, measurements, dosings
+        self._run, self._tracked_visits, self._measurements, self._dosings = run, tracked_visits, measurements, dosings
         self._pending, self._exams, self.identities = pending, exams, identities
         self.tracks = sorted(tracks, key=lambda track: label_number(self.identities[track]))
 
     def until(self, count: int) -> tuple[list[Lesion], dict[tuple[str, str], Solid]]:
         """The lesions after the first `count` visits, and their outlines by label and time point."""
-        visits = [tracked.visit for tracked in self._stages[:count]]
+        visits = [tracked.visit for tracked in self._tracked_visits[:count]]
         rules, decisions = visits[-1].rules, self._run.decisions
         lesions: list[Lesion] = []
         solids: dict[tuple[str, str], Solid] = {}
@@ -69,8 +69,8 @@ class LesionHistories:
 
     def _held_days(self, first_seen: date, until: date) -> list[date]:
         """Visits at which a lesion may have been treated unseen: none before a scan that did not yet show it."""
-        before = [tracked for tracked in self._stages if tracked.visit.day < first_seen]
+        before = [tracked for tracked in self._tracked_visits if tracked.visit.day < first_seen]
         absent_on = max((tracked.visit.day for tracked in before if not tracked.has_unplaced_lesion), default=date.min)
         days = [tracked.visit.day for tracked in before if tracked.has_unplaced_lesion]
-        days += missing_days(self._stages, self._pending, until)
+        days += missing_days(self._tracked_visits, self._pending, until)
         return sorted(day for day in days if day > absent_on)

@@ -22,10 +22,12 @@ _REGISTRATIONS_DIFFER_MM = 2.0
 
 def without_copies(run: Run, entries: Sequence[Entry]) -> list[Entry]:
     """The entries, with copies set aside. GammaPlan exports a plan once for each image series, under new UIDs."""
-    found = sorted(entries, key=lambda e: (not _is_vouched(run, e), not e.dose, e.approval != "APPROVED", e.uid))
+    found = sorted(
+        entries, key=lambda e: (not _is_named_by_decision(run, e), not e.dose, e.approval != "APPROVED", e.uid)
+    )
     for first, second in combinations(range(len(found)), 2):
         kept, copy = found[first], found[second]
-        if kept.stands and copy.stands and copy.doses and not _is_vouched(run, copy) and _is_copy(kept, copy):
+        if kept.stands and copy.stands and copy.doses and not _is_named_by_decision(run, copy) and _is_copy(kept, copy):
             found[second] = replace(copy, set_aside="copy")
             if kept.dose and copy.dose and not _share_a_grid(kept.dose, copy.dose):  # it has other targets' boxes
                 found[first] = replace(kept, dose=replace(kept.dose, parts=kept.dose.parts + copy.dose.parts))
@@ -46,7 +48,7 @@ def without_drafts(run: Run, entries: Sequence[Entry]) -> list[Entry]:
         if any(o.visit is entry.visit and rank(o) > rank(entry) and not is_further_course(run, o) for o in others):
             return replace(entry, count=Count(0, entry.count.planned), basis="confirmed")
         copied = (other for other in others if entry.lesions.keys() <= other.lesions.keys() and _is_copy(other, entry))
-        if not (entry.doses or _is_vouched(run, entry)) and any(copied):
+        if not (entry.doses or _is_named_by_decision(run, entry)) and any(copied):
             return replace(entry, set_aside="copy")
         successors = [other for other in others if _is_draft_of(entry, other)]
         is_replaced = successors and entry.lesions.keys() <= {one for other in successors for one in other.lesions}
@@ -97,7 +99,7 @@ def _nodes_above(dose: PlanDose, level_gy: float) -> Floats:
     return np.concatenate(found)
 
 
-def _is_vouched(run: Run, entry: Entry) -> bool:
+def _is_named_by_decision(run: Run, entry: Entry) -> bool:
     is_prescribed = any(one.subject in entry.uids for one in run.decisions.all(SetPrescription))
     return entry.is_settled or is_prescribed or bool(entry.records or run.decisions.latest(UseDose, dose=entry.uids))
 

@@ -38,7 +38,7 @@ class _Study:
     def __init__(self, case: Case, analysis: Analysis, cache: Cache) -> None:
         self.decisions, self._rules = Decisions(case.decisions), case.rules.bevacizumab
         self._scans, self._cache = analysis.scans, cache
-        self._stages = {tracked.visit.key: tracked for tracked in analysis.region_visits}
+        self._tracked_visits = {tracked.visit.key: tracked for tracked in analysis.region_visits}
         self._refs = {identity.label: identity.rois for identity in analysis.identities}
         self._featured = {one.key for one in analysis.regions if one.image == "flair" and not one.volume_only}
 
@@ -68,7 +68,7 @@ class _Study:
             months_between(course.radiotherapy, course.diagnosis),
             months_between(course.diagnosis, course.first_dose),
         )
-        tracked = self._stages[first.time_point]
+        tracked = self._tracked_visits[first.time_point]
         scan = tracked.time_point
         columns: dict[str, float | str | None] = {VOLUME: first.volume_mm3, GRADE: course.grade_before}
         columns |= dict(zip((IRB, IBT), intervals, strict=True)) | {SEQUENCE: sequence_of(scan)}
@@ -107,7 +107,7 @@ class _Study:
 
     def _drops_oedema(self, refs: Collection[str], before: str, after: str | None) -> bool:
         def has_oedema(key: str) -> bool:
-            own = (outline for outline in self._stages[key].outlines if outline.ref in refs)
+            own = (outline for outline in self._tracked_visits[key].outlines if outline.ref in refs)
             return any(outline.parts or outline.kind == "oedema" for outline in own)
 
         return after is not None and has_oedema(before) and not has_oedema(after)
@@ -116,7 +116,9 @@ class _Study:
         """Whether there is a baseline FLAIR, on which this lesion is neither a necrosis nor on hold."""
         held = {one.time_point for one in lesion.observations if one.state == "held"}
         tracked_visits = (
-            tracked for key, tracked in self._stages.items() if key not in held and not tracked.has_unplaced_lesion
+            tracked
+            for key, tracked in self._tracked_visits.items()
+            if key not in held and not tracked.has_unplaced_lesion
         )
         return any(tracked.visit.on_flair and _within(tracked.visit.day, window) for tracked in tracked_visits)
 
