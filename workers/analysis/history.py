@@ -16,11 +16,12 @@ from workers.imaging.shape import Solid
 
 
 def earlier_pending(pending: Sequence[Pending], day: date) -> list[Pending]:
+    """The waiting or held visits before a day. Contours with no scan count only if at least a week earlier."""
     return [one for one in pending if one.day and (day - one.day).days >= (1 if one.key else SAME_VISIT_DAYS)]
 
 
 def missing_days(tracked_visits: Sequence[TrackedVisit], pending: Sequence[Pending], until: date) -> list[date]:
-    """The earlier visits that wait or are held. Stray contours from the week of an analysed visit are no visit."""
+    """The dates of earlier visits that wait or are held, less scanless contours from an analysed visit's week."""
     return sorted(
         one.day
         for one in earlier_pending(pending, until)
@@ -30,6 +31,8 @@ def missing_days(tracked_visits: Sequence[TrackedVisit], pending: Sequence[Pendi
 
 
 class LesionHistories:
+    """Gives each lesion's observations, roles and outcomes as they were known after any visit."""
+
     def __init__(
         self,
         run: Run,
@@ -41,13 +44,13 @@ class LesionHistories:
         exams: Sequence[Exam],
         identities: Mapping[Track, Identity],
     ) -> None:
-        self._run, self._stages, self._measurements, self._dosings = run, tracked_visits, measurements, dosings
+        self._run, self._tracked_visits, self._measurements, self._dosings = run, tracked_visits, measurements, dosings
         self._pending, self._exams, self.identities = pending, exams, identities
         self.tracks = sorted(tracks, key=lambda track: label_number(self.identities[track]))
 
     def until(self, count: int) -> tuple[list[Lesion], dict[tuple[str, str], Solid]]:
-        """The lesions after `count` stages, and their outlines by label and time point."""
-        visits = [tracked.visit for tracked in self._stages[:count]]
+        """The lesions after the first `count` visits, and their outlines by label and time point."""
+        visits = [tracked.visit for tracked in self._tracked_visits[:count]]
         rules, decisions = visits[-1].rules, self._run.decisions
         lesions: list[Lesion] = []
         solids: dict[tuple[str, str], Solid] = {}
@@ -66,8 +69,8 @@ class LesionHistories:
 
     def _held_days(self, first_seen: date, until: date) -> list[date]:
         """Visits at which a lesion may have been treated unseen: none before a scan that did not yet show it."""
-        before = [tracked for tracked in self._stages if tracked.visit.day < first_seen]
+        before = [tracked for tracked in self._tracked_visits if tracked.visit.day < first_seen]
         absent_on = max((tracked.visit.day for tracked in before if not tracked.has_unplaced_lesion), default=date.min)
         days = [tracked.visit.day for tracked in before if tracked.has_unplaced_lesion]
-        days += missing_days(self._stages, self._pending, until)
+        days += missing_days(self._tracked_visits, self._pending, until)
         return sorted(day for day in days if day > absent_on)
