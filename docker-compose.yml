@@ -1,4 +1,4 @@
-# One site, with each role in its own container. docs/deployment.md has the steps.
+# One site, with each role in its own container. docs/how-to/deploy.md has the steps.
 name: deltaomics
 
 x-role: &role
