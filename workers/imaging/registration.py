@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -9,7 +10,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from workers.imaging.agreement import ENOUGH, agreement
+from workers.imaging.agreement import ENOUGH, Comparison, compare
 from workers.imaging.polish import polish
 from workers.imaging.rigid import inverse, motion, move
 from workers.imaging.volume import Floats, Volume
@@ -22,10 +23,10 @@ _TISSUE = 0.15
 _AIR_MM = 8.0
 _UNIT_MM = 70.0
 """The optimiser limits a step's length, counting a radian as one unit. In this unit, the two move a head alike."""
-_ALIKE = 0.7
-"""Below this agreement the scans differ in kind, and mutual information may finish better than `polish`."""
-_CLEARLY = 0.01
-"""A smaller gain in agreement is noise, and `polish` is then the more exact."""
+_ALIKE = 0.55
+"""Below this alignment the scans differ in kind, and mutual information may finish better than `polish`."""
+_RELATED = 0.05
+"""Below this alignment the scans are too far apart for a last, fine descent to bring them together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +41,14 @@ class Fit:
         return self.agreement >= ENOUGH
 
 
-def sketch(scan: Volume, *, ct: bool = False) -> Volume:
+@dataclass(frozen=True, eq=False)
+class Sketch(Volume):
     """What registration needs of a scan: about 2 mm voxels, from 0 to 1, with the brightest outliers clipped."""
+
+    is_ct: bool = False
+
+
+def sketch(scan: Volume, *, ct: bool = False) -> Sketch:
     image = _shrunk(sitk.Cast(scan.to_sitk(), sitk.sitkFloat32), 2.0)
     small = Volume.from_sitk(image)
     values = small.array
@@ -49,7 +56,8 @@ def sketch(scan: Volume, *, ct: bool = False) -> Volume:
         # Soft tissue spans few Hounsfield units, and it is what an MR shows.
         values = np.interp(values, [-1000, -200, 0, 80, 1000], [0, 0.1, 0.35, 0.75, 1])
     low, high = np.percentile(values, [1, 99.7])
-    return _cropped(Volume(np.clip((values - low) / max(high - low, 1e-30), 0, 1).astype(np.float32), small.grid))
+    head = _cropped(Volume(np.clip((values - low) / max(high - low, 1e-30), 0, 1).astype(np.float32), small.grid))
+    return Sketch(head.array, head.grid, ct)
 
 
 def _cropped(scan: Volume) -> Volume:
@@ -64,39 +72,53 @@ def _cropped(scan: Volume) -> Volume:
     return Volume(np.ascontiguousarray(scan.array[window]), scan.grid.window(start, stop))
 
 
-def register(fixed: Volume, moving: Volume) -> Fit:
-    """Align two sketches. Further starting points are tried only while the result fails its check."""
-    if _head_mm3(moving) < 0.8 * _head_mm3(fixed):
-        # Samples are drawn from the fixed scan, so the one that covers less has to be it.
+def register(fixed: Sketch, moving: Sketch) -> Fit:
+    """Align two scans. Further starting points are tried only while the result fails its check."""
+    if _covers_less(moving, fixed):
         fit = register(moving, fixed)
         return Fit(inverse(fit.matrix), fit.agreement)
-    fine = fixed.to_sitk(), moving.to_sitk()
-    coarse = _shrunk(fine[0], 4.0), _shrunk(fine[1], 4.0)
-    centre = _centre_mm(fixed)
-    best = Fit(np.eye(4), 0.0)
-    for start in _starts(fixed, moving, coarse):
-        rough, _ = _descend(*coarse, start, centre, samples=6_000, step_mm=4.0, least_mm=0.2)
-        fit = _judged(fixed, moving, polish(fixed, moving, rough))
-        if ENOUGH / 2 < fit.agreement < _ALIKE and agreement(fixed, moving, rough) > fit.agreement + _CLEARLY:
-            exact, _ = _descend(*fine, rough, centre, samples=40_000, step_mm=0.6, least_mm=0.02)
-            fit = max(fit, _judged(fixed, moving, exact), key=lambda one: one.agreement)
-        best = max(best, fit, key=lambda one: one.agreement)
-        if best.is_good:
+    fits = []
+    for rough in _rough_matrices(fixed, moving):
+        matrix, found = _finished(fixed, moving, rough)
+        fits.append(Fit(inverse(matrix), found.agreement))
+        if fits[-1].is_good:
             break
-    return best
+    return max(fits, key=lambda fit: fit.agreement)
 
 
-def check(fixed: Volume, moving: Volume, matrix: Floats) -> Fit:
+def check(fixed: Sketch, moving: Sketch, matrix: Floats) -> Fit:
     """Judge a registration that came from elsewhere. It fails, too, if a clearly better one lies some way off."""
-    given, nearby = (_judged(fixed, moving, one) for one in (inverse(matrix), polish(fixed, moving, inverse(matrix))))
-    probes = move(inverse(matrix), _centre_mm(fixed) + 45 * np.vstack([np.eye(3), -np.eye(3)]))
-    apart_mm = np.linalg.norm(move(matrix, probes) - move(nearby.matrix, probes), axis=1).max()
-    is_off = apart_mm > TOLERATED_MM and nearby.agreement > 1.1 * given.agreement
-    return Fit(matrix, 0.0 if is_off else given.agreement)
+    if _covers_less(moving, fixed):
+        return Fit(matrix, check(moving, fixed, inverse(matrix)).agreement)
+    given = _compared(fixed, moving, inverse(matrix))
+    best, found = _finished(fixed, moving, inverse(matrix))
+    probes = _centre_mm(fixed) + 45 * np.vstack([np.eye(3), -np.eye(3)])
+    if np.linalg.norm(move(matrix @ best, probes) - probes, axis=1).max() <= TOLERATED_MM:
+        return Fit(matrix, max(given.agreement, found.agreement))
+    return Fit(matrix, 0.0 if found.alignment > 1.1 * given.alignment else given.agreement)
 
 
-def _judged(fixed: Volume, moving: Volume, fixed_to_moving: Floats) -> Fit:
-    return Fit(inverse(fixed_to_moving), agreement(fixed, moving, fixed_to_moving))
+def _covers_less(scan: Volume, other: Volume) -> bool:
+    """Samples are drawn from the fixed scan, so the one that covers less has to be it."""
+    return _head_mm3(scan) < 0.8 * _head_mm3(other)
+
+
+def _compared(fixed: Sketch, moving: Sketch, fixed_to_moving: Floats) -> Comparison:
+    return compare(fixed, moving, fixed_to_moving, has_ct=fixed.is_ct or moving.is_ct)
+
+
+def _finished(fixed: Sketch, moving: Sketch, rough: Floats) -> tuple[Floats, Comparison]:
+    """A rough matrix made exact. `polish` is the faster way, but it can stray between scans of different kinds."""
+    polished = polish(fixed, moving, rough)
+    results = [(polished, found := _compared(fixed, moving, polished))]
+    has_ct = fixed.is_ct or moving.is_ct
+    if found.alignment < _ALIKE:
+        unpolished = _compared(fixed, moving, rough).alignment
+        if max(unpolished, found.alignment) > _RELATED and (has_ct or unpolished > found.alignment):
+            images = fixed.to_sitk(), moving.to_sitk()
+            exact, _ = _descend(*images, rough, _centre_mm(fixed), samples=40_000, step_mm=0.6, least_mm=0.02)
+            results.append((exact, _compared(fixed, moving, exact)))
+    return max(results, key=lambda result: result[1].alignment)
 
 
 def _shrunk(image: sitk.Image, voxel_mm: float) -> sitk.Image:
@@ -112,11 +134,22 @@ def _centre_mm(scan: Volume) -> Floats:
     return scan.grid.to_patient(np.array(ndimage.center_of_mass((scan.array > _TISSUE) + np.float32(1e-9)))[::-1])
 
 
-def _starts(fixed: Volume, moving: Volume, coarse: tuple[sitk.Image, sitk.Image]) -> Iterator[Floats]:
-    """Fixed-to-moving guesses: the centres of mass together, then the best of a search over height and tilt."""
-    centre, target = _centre_mm(fixed), _centre_mm(moving)
-    yield motion(np.eye(3), target - centre)
+def _rough_matrices(fixed: Volume, moving: Volume) -> Iterator[Floats]:
+    """Fixed-to-moving matrices that may be right to a voxel, the likeliest first."""
+    centre, coarse = _centre_mm(fixed), (_shrunk(fixed.to_sitk(), 4.0), _shrunk(moving.to_sitk(), 4.0))
+    descend = partial(_descend, *coarse, centre=centre, samples=6_000, step_mm=4.0, least_mm=0.2)
+    centred = motion(np.eye(3), _centre_mm(moving) - centre)
+    yield descend(start=centred)[0]
+    # The surface of a brain without its skull is drawn to the other scan's skin, unless what lies outside is left out.
+    interior = sitk.BinaryErode(sitk.BinaryFillhole(coarse[0] > _TISSUE), [1, 1, 1])
+    yield descend(start=centred, within=interior)[0]
+    for start in _searched_starts(fixed, moving, coarse):
+        yield descend(start=start)[0]
 
+
+def _searched_starts(fixed: Volume, moving: Volume, coarse: tuple[sitk.Image, sitk.Image]) -> Iterator[Floats]:
+    """The best three of a search over height and tilt."""
+    centre, target = _centre_mm(fixed), _centre_mm(moving)
     rough = _shrunk(coarse[0], 8.0), coarse[1]
     normal = fixed.grid.direction[:, np.argmin(fixed.grid.spacing_mm * fixed.grid.size)]
     tries = [np.eye(4)]
@@ -133,7 +166,14 @@ def _starts(fixed: Volume, moving: Volume, coarse: tuple[sitk.Image, sitk.Image]
 
 
 def _descend(
-    fixed: sitk.Image, moving: sitk.Image, start: Floats, centre: Floats, samples: int, step_mm: float, least_mm: float
+    fixed: sitk.Image,
+    moving: sitk.Image,
+    start: Floats,
+    centre: Floats,
+    samples: int,
+    step_mm: float,
+    least_mm: float,
+    within: sitk.Image | None = None,
 ) -> tuple[Floats, float]:
     """Improve a fixed-to-moving matrix by Mattes mutual information. Returns it with its cost."""
     transform = sitk.Euler3DTransform()
@@ -145,6 +185,8 @@ def _descend(
     method.SetMetricAsMattesMutualInformation(32)
     method.SetMetricSamplingStrategy(method.RANDOM)
     method.SetMetricSamplingPercentage(min(1.0, samples / fixed.GetNumberOfPixels()), _SEED)
+    if within is not None:
+        method.SetMetricFixedMask(_in_units(within))
     method.SetMetricUseFixedImageGradientFilter(False)
     method.SetMetricUseMovingImageGradientFilter(False)
     method.SetInterpolator(sitk.sitkLinear)

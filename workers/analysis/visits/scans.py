@@ -7,7 +7,7 @@ from workers.analysis.case import Run
 from workers.dicom.dataset import Unreadable
 from workers.dicom.series import Stack, load
 from workers.imaging import registration
-from workers.imaging.registration import Fit
+from workers.imaging.registration import Fit, Sketch
 from workers.imaging.volume import Floats, Volume
 
 _KEYS: WeakKeyDictionary[Stack, str] = WeakKeyDictionary()
@@ -54,6 +54,6 @@ class Scans:
             "check", inputs, lambda: registration.check(self._sketch(fixed), self._sketch(moving), matrix)
         )
 
-    def _sketch(self, stack: Stack) -> Volume:
+    def _sketch(self, stack: Stack) -> Sketch:
         is_ct = stack.header.acquisition is None
         return self._cache.get("sketch", key_of(stack), lambda: registration.sketch(self.volume(stack), ct=is_ct))
