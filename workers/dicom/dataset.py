@@ -154,11 +154,13 @@ def items(dataset: Dataset, *path: str) -> list[Dataset]:
 
 
 def numbers(dataset: Dataset, keyword: str, count: int | None = None) -> Floats:
-    """The finite numbers of a decimal string, parsed from its bytes: that is fast, and copes with one stored as UN."""
-    element = dataset.get_item(_entry(keyword)[0])
+    """An element's finite numbers. A decimal string is parsed from its bytes: that is fast, and copes with UN."""
+    tag, standard_vr = _entry(keyword)
+    element = dataset.get_item(tag)
     if element is None:
         raise Unreadable(f"has no {keyword}")
-    value: Any = element.value if element.VR in (None, "DS", "IS", "UN") else dataset[keyword].value
+    vr = standard_vr if element.VR in (None, "UN") else element.VR
+    value: Any = element.value if vr in ("DS", "IS") else dataset[tag].value
     if isinstance(value, bytes):
         value = value.strip(b" \0").split(b"\\") if value.strip(b" \0") else None
     if value is None or value == "":
@@ -166,7 +168,8 @@ def numbers(dataset: Dataset, keyword: str, count: int | None = None) -> Floats:
     try:
         values = np.array(value, dtype=np.float64, ndmin=1)
     except ValueError:
-        raise Unreadable(f"has a {keyword} that is not made of numbers") from None
+        fault = "is written with decimal commas" if re.search(r"\d,\d", str(value)) else "is not made of numbers"
+        raise Unreadable(f"has a {keyword} that {fault}") from None
     if not np.isfinite(values).all() or len(values) != (count or len(values)):
         raise Unreadable(f"has an impossible {keyword}")
     return values
@@ -226,11 +229,21 @@ def pixels(dataset: Dataset) -> NDArray[Any]:
     if not dataset.get("PixelData"):
         raise Unreadable("has no pixel data")
     if not syntax.is_compressed:
-        expected = int(np.prod(shape)) * dataset.BitsAllocated // 8
-        if not expected <= len(dataset.PixelData) <= expected + 3:
-            raise Unreadable("has pixel data of another size than its header states")
+        _check_length(len(dataset.PixelData), shape[0], shape[1] * shape[2] * dataset.BitsAllocated)
     decoder = "" if not syntax.is_compressed else "pydicom" if "RLE" in syntax.name else "gdcm"
     return pixel_array(dataset, decoding_plugin=decoder).reshape(shape)
+
+
+def _check_length(stored_bytes: int, frames: int, frame_bits: int) -> None:
+    """Frames follow each other without a gap, and the whole is padded to an even length.
+
+    Some exporters pad each frame or each segment. Read as the standard says, every later frame would be shifted.
+    """
+    needed = -(-frames * frame_bits // 8)
+    if not needed <= stored_bytes <= needed + 3:
+        raise Unreadable("has pixel data of another size than its header states")
+    if stored_bytes > needed + needed % 2 and frames > 1 and frame_bits % 16:
+        raise Unreadable("has surplus bytes of pixel data, so it is not known where each of its frames starts")
 
 
 def moment(dataset: Dataset, *prefixes: str) -> datetime | None:

@@ -19,6 +19,12 @@ MANUFACTURER = "deltaomics"
 
 _DATES = "Acquisition", "Series", "Content", "Study"
 
+_CONTENTS = {
+    "P": "phase", "PHASE": "phase", "PHASE MAP": "phase", "R": "real", "REAL": "real", "I": "imaginary",
+    "IMAGINARY": "imaginary", "SUB": "subtraction", "SUBTRACTION": "subtraction", "MIP": "projection",
+    "PROJECTION IMAGE": "projection", "ADC": "diffusion",
+}  # fmt: skip
+
 STUDY_KEYWORDS = (
     "PatientName", "PatientID", "IssuerOfPatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate",
     "StudyTime", "StudyID", "StudyDescription", "AccessionNumber", "ReferringPhysicianName",
@@ -83,6 +89,16 @@ class Frame:
     repeat: str
     slope: float
     intercept: float
+
+    @property
+    def content(self) -> str:
+        """What its values are: magnitude, unless its image type says otherwise."""
+        return next((_CONTENTS[word] for word in self.image_type.split("\\")[2:] if word in _CONTENTS), "magnitude")
+
+    @property
+    def echo_ms(self) -> float | None:
+        times = (time for time in self.echo.split("/")[1:] if re.fullmatch(r"\d+\.?\d*", time))
+        return next(map(float, times), None)
 
 
 @dataclass(frozen=True, eq=False)

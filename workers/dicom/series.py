@@ -1,6 +1,6 @@
 """From the images of a series to regular stacks of slices, and from a stack to a volume."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from workers.dicom import dataset as dcm
 from workers.dicom import limits
@@ -77,11 +76,13 @@ class Stack:
 
     @cached_property
     def flaw(self) -> str:
-        """Why the slices do not make a regular volume, if so."""
+        """Why the slices do not make one regular volume, if so."""
         if len(self.places) < 3:
             return "has fewer than 3 slices"
         if np.prod(self.grid.size, dtype=float) > limits.VOXELS:
             return f"has more voxels than the limit of {limits.VOXELS:,}"
+        if mixture := _mixture([place[0].frame for place in self.places]):
+            return mixture
         steps = np.diff(self._positions_mm @ self.first.axes[:, 2])
         usual_mm = float(np.quantile(steps, 0.25, method="lower"))
         gaps = np.flatnonzero(steps > 1.5 * usual_mm)
@@ -106,13 +107,28 @@ class Stack:
         return Stack(tuple(places), self.part)
 
 
+def _mixture(frames: Sequence[Frame]) -> str:
+    """Slices of another kind that fill the places of missing ones, in words."""
+    (usual, count), *others = Counter(frame.content for frame in frames).most_common()
+    if others:
+        odd = " or ".join(content for content, _ in others)
+        return f"has {odd} images in place of {len(frames) - count} of its {len(frames)} {usual} images"
+    echoes_ms = [frame.echo_ms for frame in frames if frame.echo_ms]
+    if echoes_ms and max(echoes_ms) > 1.25 * min(echoes_ms):
+        return f"mixes slices with echo times of {min(echoes_ms):g} and {max(echoes_ms):g} ms"
+    return ""
+
+
 def stacks_of(series: Sequence[Instance]) -> list[Stack]:
     """Split a series by geometry, and then by echo, image type and repeat only where slices overlap."""
+    # Some anonymisers make up a frame of reference for each file, which then says nothing.
+    by_frame = len({instance.header.frame_uid for instance in series}) < len(series) or len(series) < 3
+    by_frame |= any(len(instance.header.frames) > 1 for instance in series)
     alike: list[list[Slice]] = []
     for instance in sorted(series, key=lambda instance: instance.uid):
         for frame in instance.header.frames:
             one = Slice(instance, frame)
-            home = next((group for group in alike if _same_geometry(group[0], one)), None)
+            home = next((group for group in alike if _same_geometry(group[0], one, by_frame)), None)
             if home is None:
                 alike.append(home := [])
             home.append(one)
@@ -124,10 +140,10 @@ def stacks_of(series: Sequence[Instance]) -> list[Stack]:
 _SPLITS: tuple[Callable[[Frame], str], ...] = (lambda f: f"{f.image_type}|{f.echo}", lambda f: f.repeat)
 
 
-def _same_geometry(a: Slice, b: Slice) -> bool:
+def _same_geometry(a: Slice, b: Slice, by_frame: bool) -> bool:
     return (
-        (a.frame.rows, a.frame.columns, a.instance.header.frame_uid)
-        == (b.frame.rows, b.frame.columns, b.instance.header.frame_uid)
+        (a.frame.rows, a.frame.columns) == (b.frame.rows, b.frame.columns)
+        and (not by_frame or a.instance.header.frame_uid == b.instance.header.frame_uid)
         and all(abs(mine - theirs) < 1e-3 for mine, theirs in zip(a.frame.pixel_mm, b.frame.pixel_mm, strict=True))
         and bool(np.abs(a.frame.axes - b.frame.axes).max() < 1e-3)
     )
@@ -182,12 +198,4 @@ def _stored(instance: Instance) -> NDArray[Any]:
 
 def to_lps(volume: Volume) -> Volume:
     """Permute and flip the axes, without interpolating, so that x runs left, y posterior and z superior."""
-    grid = volume.grid
-    order = linear_sum_assignment(-np.abs(grid.direction))[1]
-    signs = np.sign(grid.direction[np.arange(3), order])
-    corner = np.zeros(3)
-    corner[order] = np.where(signs < 0, np.array(grid.size)[order] - 1, 0)
-    array = volume.array.transpose(tuple(2 - order[::-1]))[tuple(slice(None, None, int(s)) for s in signs[::-1])]
-    x, y, z = (grid.size[axis] for axis in order)
-    turned = Grid((x, y, z), grid.to_patient(corner), grid.spacing_mm[order], grid.direction[:, order] * signs)
-    return Volume(np.ascontiguousarray(array), turned)
+    return volume.reoriented(np.eye(3))

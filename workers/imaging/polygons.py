@@ -10,6 +10,7 @@ from workers.imaging.volume import Floats
 
 MAX_CROSSINGS = 4_000_000
 """A real plane has about two crossings for each of its points; only a scribble comes near this."""
+_RINGS_COMPARED = 32
 
 
 class BadContours(Exception):
@@ -35,20 +36,42 @@ def _spans(first: NDArray[np.intp], stop: NDArray[np.intp]) -> tuple[NDArray[np.
     return owner, np.arange(len(owner)) - np.repeat(np.cumsum(counts) - counts - first, counts)
 
 
-def strips(edges: Floats) -> Floats:
-    """The filled region cut into horizontal strips: rows of (left, right, middle y, height).
+def strips(edges: Floats, between_y: tuple[float, float] | None = None) -> Floats:
+    """The filled region, or its part between two heights, in horizontal strips: rows of (left, right, middle y, height).
 
     There is a cut at every vertex, so each strip is a trapezoid whose area is its middle width times its height. The
     added regular cuts bound the error where two edges cross.
     """
     x0, y0, x1, y1 = edges.T
-    cuts = np.unique(np.concatenate([y0, np.linspace(y0.min(), y0.max(), 65)]))
-    edge, band = _spans(np.searchsorted(cuts, np.minimum(y0, y1)), np.searchsorted(cuts, np.maximum(y0, y1)))
+    low, high = between_y or (y0.min(), y0.max())
+    y0_cut, y1_cut = np.clip(y0, low, high), np.clip(y1, low, high)
+    cuts = np.unique(np.concatenate([y0_cut, np.linspace(low, high, 65)]))
+    first, stop = np.searchsorted(cuts, np.minimum(y0_cut, y1_cut)), np.searchsorted(cuts, np.maximum(y0_cut, y1_cut))
+    edge, band = _spans(first, stop)
     y = (cuts[band] + cuts[band + 1]) / 2
     x = x0[edge] + (y - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
     order = np.lexsort((x, band))
     left, right = order[0::2], order[1::2]
     return np.column_stack([x[left], x[right], y[left], np.diff(cuts)[band[left]]])
+
+
+def boxed_pairs(rings: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
+    """The pairs whose bounding boxes overlap, among the rings with the largest boxes."""
+    if len(rings) < 2:
+        return []
+    low, high = np.array([ring.min(axis=0) for ring in rings]), np.array([ring.max(axis=0) for ring in rings])
+    largest = np.argsort(-(high - low).prod(axis=1), kind="stable")[:_RINGS_COMPARED]
+    reaches = (low[largest, None] < high[largest]).all(axis=2)
+    return [(rings[a], rings[b]) for a, b in largest[np.argwhere(np.triu(reaches & reaches.T, 1))]]
+
+
+def crossing_mm2(first: Floats, second: Floats) -> float:
+    """The least area by which two rings miss lying either apart or one within the other."""
+    both_y = max(first[:, 1].min(), second[:, 1].min()), min(first[:, 1].max(), second[:, 1].max())
+    parts = (strips(edges_of(rings), both_y).T for rings in ([first], [second], [first, second]))
+    one, other, either = (float((right - left) @ height) for left, right, _, height in parts)
+    shared_mm2 = (one + other - either) / 2
+    return max(0.0, min(shared_mm2, min(map(ring_area_mm2, (first, second))) - shared_mm2))
 
 
 def inside(edges: Floats, points: Floats) -> NDArray[np.bool_]:

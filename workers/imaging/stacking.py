@@ -1,11 +1,11 @@
 """From loose contours to a shape: their common normal, their planes, and the slab that each plane stands for."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
-from workers.imaging.polygons import BadContours
+from workers.imaging.polygons import BadContours, boxed_pairs, crossing_mm2
 from workers.imaging.rigid import motion
 from workers.imaging.shape import Plane, Shape
 from workers.imaging.volume import Floats
@@ -16,6 +16,9 @@ NEAR_MISS_MM = 0.4
 FLATNESS_MM = 0.2
 WIDEST_STEP_MM = 6.0
 """Planes further apart than this are separate pieces, unless the slices themselves are that thick."""
+CROSSING_SHARE = 0.01
+"""Contours may cross by this share of the volume, as a hole does that grazes its outline."""
+_PAIRS_COMPARED = 2000
 
 
 def normal_of(rings: Sequence[Floats]) -> Floats:
@@ -39,11 +42,12 @@ def plane_step(rings: Sequence[Floats]) -> Floats | None:
     return normal * np.quantile(steps, 0.5, method="lower") if len(steps) else None
 
 
-def stack(rings: Sequence[Floats], slice_steps: Sequence[Floats] = ()) -> Shape:
+def stack(rings: Sequence[Floats], slice_steps: Sequence[Floats] = (), *, xor: bool = False) -> Shape:
     """Build a shape from closed contours in patient coordinates.
 
     `slice_steps` are the steps between the slices on which they may have been drawn, most trusted first. They give a
-    lone plane its thickness, and steady the normal of small contours with rounded coordinates.
+    lone plane its thickness, and steady the normal of small contours with rounded coordinates. With `xor`, the
+    source has said that what two contours share is outside. Otherwise contours that cross are refused.
     """
     normal, slice_mm = normal_of(rings), None
     for step in slice_steps:
@@ -64,7 +68,18 @@ def stack(rings: Sequence[Floats], slice_steps: Sequence[Floats] = ()) -> Shape:
     flat = [tuple(ring @ axes[:, :2] for ring in group) for group in groups]
     bottoms, tops = _slabs(heights, flat, slice_mm)
     planes = tuple(map(Plane, heights.tolist(), bottoms.tolist(), tops.tolist(), flat))
-    return Shape(planes, motion(axes, np.zeros(3)))
+    shape = Shape(planes, motion(axes, np.zeros(3)))
+    if not xor:
+        _refuse_crossings(shape)
+    return shape
+
+
+def _refuse_crossings(shape: Shape) -> None:
+    """One planning system fills what two crossing contours share, and another leaves it out."""
+    pairs = islice(((plane, pair) for plane in shape.planes for pair in boxed_pairs(plane.rings)), _PAIRS_COMPARED)
+    crossed_mm3 = sum(plane.thickness_mm * crossing_mm2(*pair) for plane, pair in pairs)
+    if crossed_mm3 > 1e-3 and crossed_mm3 > CROSSING_SHARE * shape.volume_mm3:
+        raise BadContours("has contours that cross each other in one plane, so their overlap may be inside or outside")
 
 
 def _unevenness_mm(rings: Sequence[Floats], normal: Floats) -> float:

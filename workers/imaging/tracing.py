@@ -47,7 +47,7 @@ def stack_voxels(rings: Sequence[Floats], stated_mm: float, slice_steps: Sequenc
     That is the larger of the stated spacing and the images', as some exporters state a thickness that has no gap in it.
     """
     normal = normal_of(rings)
-    shape = stack(rings, [normal])
+    shape = stack(rings, [normal], xor=True)
     steps = np.diff([plane.height_mm for plane in shape.planes])
     parallel = [float(np.linalg.norm(step)) for step in slice_steps if np.linalg.norm(np.cross(step, normal)) < 0.01]
     for slab_mm in filter(None, [*sorted([stated_mm, *parallel], reverse=True), *sorted(steps.tolist())[:1]]):

@@ -1,6 +1,7 @@
 """A voxel array together with its place in the patient."""
 
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any, Self
 
 import numpy as np
@@ -70,6 +71,18 @@ class Volume:
             np.array(image.GetDirection()).reshape(3, 3),
         )
         return cls(sitk.GetArrayFromImage(image), grid)
+
+    def reoriented(self, direction: Floats) -> "Volume":
+        """With its axes permuted and flipped, without interpolating, to run as nearly as they can along these."""
+        grid, cosines = self.grid, direction.T @ self.grid.direction
+        order = np.array(max(permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum()))
+        signs = np.sign(cosines[np.arange(3), order])
+        corner = np.zeros(3)
+        corner[order] = np.where(signs < 0, np.array(grid.size)[order] - 1, 0)
+        array = self.array.transpose(tuple(2 - order[::-1]))[tuple(slice(None, None, int(s)) for s in signs[::-1])]
+        x, y, z = (grid.size[axis] for axis in order)
+        turned = Grid((x, y, z), grid.to_patient(corner), grid.spacing_mm[order], grid.direction[:, order] * signs)
+        return Volume(np.ascontiguousarray(array), turned)
 
     def to_sitk(self) -> sitk.Image:
         image = sitk.GetImageFromArray(self.array.view(np.uint8) if self.array.dtype == bool else self.array)
