@@ -73,6 +73,7 @@ def _measure(pair: Pair, request: Request) -> Outcome:
     try:
         mask = read_mask(_path(pair.folder, pair.mask), _label(pair.label), lps=request.lps)
         image = read_image(_path(pair.folder, pair.image), lps=request.lps)
+        mask = mask.reoriented(image.grid.direction)
         head = head_statistics(image) if recipe.standardise else None
         values = extract(image, mask, recipe, names=names, engine=engine, head=head)
         if not request.perturbations:
