@@ -52,7 +52,7 @@ class Stack:
     @property
     def name(self) -> str:
         modality = "MR" if self.header.acquisition else "CT"
-        return f"{modality} series {self.header.series_number or self.header.series_uid}"
+        return f"{modality} series {self.header.series_number or 'without a number'}"
 
     @cached_property
     def instances(self) -> tuple[Instance, ...]:
@@ -193,7 +193,7 @@ def _stored(instance: Instance) -> NDArray[Any]:
                 return instance.header.pixels.read(instance.file.path)
             return dcm.pixels(dcm.open_dataset(instance.file.path))
     except Unreadable as error:
-        raise Unreadable(f"has an image ({instance.uid}) that {error}") from error
+        raise Unreadable(f"has an image that {error}") from error
 
 
 def to_lps(volume: Volume) -> Volume:

@@ -37,7 +37,7 @@ def _spans(first: NDArray[np.intp], stop: NDArray[np.intp]) -> tuple[NDArray[np.
 
 
 def strips(edges: Floats, between_y: tuple[float, float] | None = None) -> Floats:
-    """The filled region, or its part between two heights, in horizontal strips: rows of (left, right, middle y, height).
+    """The filled region, or its part between two heights, as strips: rows of (left, right, middle y, height).
 
     There is a cut at every vertex, so each strip is a trapezoid whose area is its middle width times its height. The
     added regular cuts bound the error where two edges cross.

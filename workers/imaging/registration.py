@@ -25,6 +25,8 @@ _UNIT_MM = 70.0
 """The optimiser limits a step's length, counting a radian as one unit. In this unit, the two move a head alike."""
 _ALIKE = 0.55
 """Below this alignment the scans differ in kind, and mutual information may finish better than `polish`."""
+_ROUNDING = 0.008
+"""How far the values of a copy that was rescaled and rounded may lie from the original's."""
 _RELATED = 0.05
 """Below this alignment the scans are too far apart for a last, fine descent to bring them together."""
 
@@ -96,6 +98,15 @@ def check(fixed: Sketch, moving: Sketch, matrix: Floats) -> Fit:
     if np.linalg.norm(move(matrix @ best, probes) - probes, axis=1).max() <= TOLERATED_MM:
         return Fit(matrix, max(given.agreement, found.agreement))
     return Fit(matrix, 0.0 if found.alignment > 1.1 * given.alignment else given.agreement)
+
+
+def of_copy(fixed: Sketch, moving: Sketch) -> Floats | None:
+    """The matrix that lays voxel on voxel, if the two are one image. Two scans differ at least by their noise."""
+    mine, theirs = fixed.grid, moving.grid
+    is_alike = mine.size == theirs.size and np.allclose(mine.spacing_mm, theirs.spacing_mm, rtol=1e-3)
+    if not is_alike or np.abs(fixed.array - moving.array).max() > _ROUNDING:
+        return None
+    return motion(mine.direction, mine.origin_mm) @ inverse(motion(theirs.direction, theirs.origin_mm))
 
 
 def _covers_less(scan: Volume, other: Volume) -> bool:

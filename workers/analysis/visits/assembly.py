@@ -2,23 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
-from typing import NamedTuple
+from dataclasses import replace
+from datetime import datetime
 
-import numpy as np
 from pydicom.uid import RTStructureSetStorage
 
-from store.rules import Rules
 from workers.analysis.case import Run
-from workers.analysis.decisions import Accept, ChooseSeries, MoveStudy, SamePerson
-from workers.analysis.holds import Choice, Code, choice, ignoring
-from workers.analysis.lesions.roi_names import Claim, classify
+from workers.analysis.decisions import ChooseSeries, MoveStudy, SamePerson
+from workers.analysis.holds import Code, choice, ignoring
+from workers.analysis.visits.carrying import carry_over
 from workers.analysis.visits.exams import (
     Exam,
     Link,
     Pending,
-    is_named,
     link,
     missing_images,
     name_of,
@@ -29,63 +25,19 @@ from workers.analysis.visits.flair_regions import divide, has_only_regions
 from workers.analysis.visits.inventory import Inventory, hold_versions
 from workers.analysis.visits.laterality import by_side, midline_mm
 from workers.analysis.visits.mr_sequences import Suitability, suitability, weighting
+from workers.analysis.visits.repeated_scans import without_repeats
 from workers.analysis.visits.scans import Scans
+from workers.analysis.visits.series_choice import best_series
+from workers.analysis.visits.visit import Drawing, NotReady, Visit, held
 from workers.dicom.header import Person
 from workers.dicom.label import SEG_CLASSES
 from workers.dicom.objects import Instance
 from workers.dicom.series import Stack
 from workers.dicom.structures import StructureSet
-from workers.imaging.rigid import move
-from workers.imaging.volume import Floats
+
+__all__ = ["Drawing", "NotReady", "Visit", "assemble", "is_same_person"]
 
 WHOLE_HEAD_MM = 80
-THIN_SLICE_MM = 2.05
-FEWEST_SLICES = 8
-
-
-@dataclass(frozen=True, eq=False)
-class Drawing:
-    """A structure set, with the matrix that takes its points to the visit's scan."""
-
-    structures: StructureSet
-    to_scan: Floats
-    drawn_on: Stack | None
-    inputs: tuple[Instance, ...]
-    note: str
-    late: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Visit:
-    exam: Exam
-    taken_at: datetime
-    scan: Stack
-    drawings: tuple[Drawing, ...]
-    on_flair: bool = False
-    """Its regions are on a FLAIR, or on a series of no known kind that a decision chose."""
-
-    @property
-    def key(self) -> str:
-        return self.exam.key
-
-    @property
-    def day(self) -> date:
-        return self.taken_at.date()
-
-    @property
-    def rules(self) -> Rules:
-        return self.exam.pins.rules
-
-    @property
-    def for_regions(self) -> bool:
-        return self.exam.for_regions
-
-
-class NotReady(Exception):
-    """The visit waits or is on hold; the run already has the reason."""
-
-    def __init__(self, *, waiting: bool) -> None:
-        self.waiting = waiting
 
 
 def assemble(run: Run, inventory: Inventory, scans: Scans, exams: Sequence[Exam]) -> tuple[list[Visit], list[Pending]]:
@@ -114,15 +66,12 @@ def assemble(run: Run, inventory: Inventory, scans: Scans, exams: Sequence[Exam]
             visits.append(_visit(run, inventory, scans, exam, links[exam], exams, people))
         except NotReady as reason:
             pending.append(Pending(exam.day, reason.waiting, exam.key, exam.for_regions))
+    visits, undated = without_repeats(run, scans, visits)
+    pending += [Pending(one.day, waiting=False, key=one.key, for_regions=one.for_regions) for one in undated]
     for exam in exams:
         if exam not in contoured:
             run.unused.append(f"MR of {exam.day or 'unknown date'}: images only.")
     return sorted(visits, key=lambda visit: (visit.taken_at, visit.key)), pending
-
-
-def _held(run: Run, code: Code, exam: Exam, message: str, choices: Sequence[Choice]) -> NotReady:
-    run.hold(code, exam.key, message, choices)
-    return NotReady(waiting=False)
 
 
 def _visit(
@@ -134,7 +83,7 @@ def _visit(
     exams: Sequence[Exam],
     people: list[Person],
 ) -> Visit:
-    scan = _choose_scan(run, inventory, exam, links)
+    scan = _choose_scan(run, inventory, scans, exam, links)
     ignore = ignoring("this study", exam.study_uid)
     if disputed := [one.uid for one in scan.instances if one.uid in inventory.disputed]:
         for sop_uid in disputed:
@@ -144,11 +93,11 @@ def _visit(
         raise NotReady(waiting=False)
     if exam.taken_at is None:
         dating = choice("Give its date", "date", series=scan.header.series_uid, date=None)
-        raise _held(run, Code.NO_DATE, exam, f"{scan.name} has no date. Give the date of the scan.", [dating, ignore])
+        raise held(run, Code.NO_DATE, exam, f"{scan.name} has no date. Give the date of the scan.", [dating, ignore])
     if problem := scans.problem(scan):
-        raise _held(run, Code.UNREADABLE, exam, f"{scan.name} of {exam.day} {problem}. Send it again.", [ignore])
+        raise held(run, Code.UNREADABLE, exam, f"{scan.name} of {exam.day} {problem}. Send it again.", [ignore])
     next_scan = min((e.taken_at for e in exams if e.taken_at and (e.taken_at - exam.taken_at).days >= 7), default=None)
-    drawings = tuple(_drawing(run, inventory, scans, scan, one, next_scan) for one in links)
+    drawings = tuple(carry_over(run, inventory, scans, scan, one, next_scan) for one in links)
     if not exam.for_regions:
         return Visit(exam, exam.taken_at, scan, drawings)
     middle_mm = midline_mm(run.cache, scans, scan)
@@ -175,7 +124,8 @@ def is_same_person(run: Run, instances: Sequence[Instance], people: list[Person]
                 if fields
                 else "has no patient ID"
             )
-            message = f"Study {study_uid} {problem}. Say whose it is."
+            at = next(one.header.taken_at for one in instances if one.header.study_uid == study_uid)
+            message = f"{f'The study of {at.date()}' if at else 'An undated study'} {problem}. Say whose it is."
             run.hold(Code.IDENTITY, study_uid, message, [*[same] * bool(fields), moving, ignoring("it", study_uid)])
             return False
         seen.append(person)
@@ -183,7 +133,7 @@ def is_same_person(run: Run, instances: Sequence[Instance], people: list[Person]
     return True
 
 
-def _choose_scan(run: Run, inventory: Inventory, exam: Exam, links: list[Link]) -> Stack:
+def _choose_scan(run: Run, inventory: Inventory, scans: Scans, exam: Exam, links: list[Link]) -> Stack:
     sets = [one.source.content for one in links]
     newest = max(sets, key=lambda structures: (structures.drawn_at or datetime.min, structures.uid))
     eligible = exam.series_uids
@@ -191,7 +141,7 @@ def _choose_scan(run: Run, inventory: Inventory, exam: Exam, links: list[Link]) 
         eligible = frozenset(s.header.series_uid for s in exam.stacks if (s in exam.flairs) == exam.for_regions)
     decided = run.decisions.latest(ChooseSeries, structure_set=[s.uid for s in sets], series=eligible)
     chosen = [s for s in exam.stacks if decided and (s.header.series_uid, s.part) == (decided.series, decided.part)]
-    best = chosen or _best_series(exam, links)
+    best = chosen or best_series(run, scans, exam, links)
     scan = best[0].narrowed_to(newest.contoured_images or newest.images)
     arrivals = [*(one for stack in best for one in stack.instances), *(one.source.instance for one in links)]
     choices = [*series_choices(newest, exam.stacks), ignoring("this study", exam.study_uid)]
@@ -203,7 +153,7 @@ def _choose_scan(run: Run, inventory: Inventory, exam: Exam, links: list[Link]) 
         count = _shortfall(inventory, scan, naming)
         if run.is_awaited(arrivals, f"{what}: {count}." if count else f"{what} {flaw}."):
             raise NotReady(waiting=True)
-        raise _held(run, Code.MISSING_SLICES, exam, f"{what} {flaw}. Send the series again.", choices)
+        raise held(run, Code.MISSING_SLICES, exam, f"{what} {flaw}. Send the series again.", choices)
     if chosen:
         return scan
     fit = suitability(scan, exam.pins.rules.names, for_regions=exam.for_regions)
@@ -215,7 +165,10 @@ def _choose_scan(run: Run, inventory: Inventory, exam: Exam, links: list[Link]) 
         raise NotReady(waiting=True)
     if len(best) > 1 or (not naming and fit == Suitability.LOCALISER):
         message = f"It is not clear on which MR series {name_of(newest)} should be measured. Choose one."
-        raise _held(run, Code.AMBIGUOUS_SERIES, exam, message, choices)
+        raise held(run, Code.AMBIGUOUS_SERIES, exam, message, choices)
+    if scan.first.content == "phase":
+        message = f"{what} has phase images, whose values are not intensities. Send the {wanted}, or choose a series."
+        raise held(run, Code.AMBIGUOUS_SERIES, exam, message, choices)
     return scan
 
 
@@ -234,88 +187,8 @@ def _flaw(inventory: Inventory, scan: Stack, naming: Sequence[StructureSet]) -> 
     return f"has {count} that the contours name" if count and not scan.flaw.startswith("lacks") else scan.flaw
 
 
-class _Rank(NamedTuple):
-    """The lowest is the best series."""
-
-    cannot_serve: bool
-    suitability: Suitability
-    images_unnamed: bool
-    series_unnamed: bool
-    contours_age: timedelta
-    derived: bool
-    thick: bool
-
-
-def _best_series(exam: Exam, links: list[Link]) -> list[Stack]:
-    """The series of the best rank. Where several share it, the one that the contours name settles the matter."""
-    ranks = {stack: _rank(exam, stack, links) for stack in exam.stacks}
-
-    def lowest(stacks: Sequence[Stack]) -> list[Stack]:
-        return [stack for stack in stacks if ranks[stack] == min(ranks[other] for other in stacks)]
-
-    best = lowest(exam.stacks)
-    named = [stack for stack in exam.stacks if not ranks[stack].images_unnamed]
-    return lowest(named) if len(best) > 1 and named else best
-
-
-def _rank(exam: Exam, stack: Stack, links: list[Link]) -> _Rank:
-    sets = [one.source.content for one in links if is_named(stack, one.source.content)]
-    named = any(stack.count_named_in(s.contoured_images or s.images) for s in sets)
-    fit = suitability(stack, exam.pins.rules.names, for_regions=exam.for_regions)
-    could_cover = len(stack.places) >= FEWEST_SLICES and (bool(stack.flaw) or _covers_targets(exam, stack, links))
-    return _Rank(
-        cannot_serve=not (named or could_cover),
-        suitability=Suitability.T1 if named and fit == Suitability.UNKNOWN else fit,
-        images_unnamed=not named,
-        series_unnamed=not sets,
-        contours_age=datetime.max - max((s.drawn_at for s in sets if s.drawn_at), default=datetime.min),
-        derived="DERIVED" in stack.first.image_type,
-        thick=bool(stack.grid.spacing_mm[2] > THIN_SLICE_MM),
-    )
-
-
-def _covers_targets(exam: Exam, stack: Stack, links: list[Link]) -> bool:
-    for one in links:
-        for roi in one.source.content.rois:
-            if one.chain and roi.rings and classify(roi, exam.pins.rules.names).claim <= Claim.NAMED:
-                indices = stack.grid.to_index(move(one.chain.matrix, np.concatenate(roi.rings)))
-                if (indices < -0.5).any() or (indices > np.array(stack.grid.size) - 0.5).any():
-                    return False
-    return True
-
-
 def _lists_whole_series(structures: StructureSet, scan: Stack) -> bool:
     """Some systems list only the slices that have contours, which says nothing of how many are still to come."""
     listed = scan.count_named_in(structures.listed_images)
     spans_head = listed * scan.grid.spacing_mm[2] >= WHOLE_HEAD_MM
     return len(scan.instances) == 1 or spans_head or listed > scan.count_named_in(structures.contoured_images) > 0
-
-
-def _drawing(
-    run: Run, inventory: Inventory, scans: Scans, scan: Stack, one: Link, next_scan: datetime | None
-) -> Drawing:
-    structures, chain, other = one.source.content, one.chain, one.drawn_on
-    late = one.late or bool(next_scan and structures.drawn_at and structures.drawn_at.date() >= next_scan.date())
-    regs = [reg.instance for reg in inventory.registrations if chain and reg.content.uid in chain.uids]
-    inputs = (one.source.instance, *regs)
-    if chain and not chain.uids:
-        note = "" if is_named(scan, structures) else "The contours name another series in the same frame of reference."
-        return Drawing(structures, chain.matrix, other, inputs, note, late)
-    ignore = ignoring("the contours", structures.uid)
-    if other and not other.flaw and not missing_images(inventory, other, structures) and not scans.problem(other):
-        fit = scans.check(scan, other, chain.matrix) if chain else scans.register(scan, other)
-        how = "the planning system's registration" if chain else "a rigid registration made here"
-        if not fit.is_good and not run.decisions.latest(Accept, series=one.exam.series_uids, check=["registration"]):
-            accept = choice("Use it as it is", "accept", series=scan.header.series_uid, check="registration")
-            message = (
-                f"{other.name} does not line up with {scan.name} under {how}. "
-                "Check that both are this patient's, and send a correct REG."
-            )
-            raise _held(run, Code.POOR_REGISTRATION, one.exam, message, [accept, ignore])
-        note = f"The contours were drawn on {other.name} and carried over by {how}."
-        return Drawing(structures, fit.matrix, other, inputs, note, late)
-    if chain is None:
-        message = f"{name_of(structures)} was drawn on images that cannot be read. Send them again, or send the REG."
-        raise _held(run, Code.MISSING_IMAGES, one.exam, message, [ignore])
-    note = "The contours were carried over by the planning system's registration, with no images at hand to check it."
-    return Drawing(structures, chain.matrix, None, inputs, note, late)

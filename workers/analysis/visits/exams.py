@@ -1,11 +1,12 @@
 """MR exams, and which one a structure set belongs to."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from functools import cached_property
 
+import numpy as np
 from pydicom.uid import RTDoseStorage
 
 from workers.analysis.cache import fingerprint
@@ -14,11 +15,17 @@ from workers.analysis.decisions import ChooseSeries, SetDate
 from workers.analysis.holds import Choice, Code, choice, ignoring
 from workers.analysis.lesions.roi_names import Claim, classify
 from workers.analysis.visits.inventory import Inventory, Read
+from workers.analysis.visits.likely_lesions import lesion_shapes
 from workers.analysis.visits.mr_sequences import is_flair
+from workers.dicom.label import MR_CLASSES
 from workers.dicom.objects import Instance
 from workers.dicom.registrations import Chain, chains_from
 from workers.dicom.series import Stack
 from workers.dicom.structures import StructureSet
+from workers.imaging.rigid import IDENTITY
+from workers.imaging.shape import Shape
+
+IN_SLICE_MM = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +76,13 @@ class Link:
     """Tied by inference, and dated long after the scan."""
     shared: bool = False
     """Its other ROIs are in the other timeline."""
+    note: str = ""
+    """What the report says of how it was tied."""
+
+    @cached_property
+    def lesions(self) -> list[Shape]:
+        """The ROIs that are likeliest to be lesions, in the structure set's coordinates."""
+        return lesion_shapes(self.source.content, self.exam.pins.rules.names, [self.drawn_on, *self.exam.stacks])
 
 
 @dataclass(frozen=True)
@@ -128,7 +142,14 @@ def link(run: Run, inventory: Inventory, exams: Sequence[Exam], source: Read[Str
         if chain or can_register or on_other_mr:
             return Link(source, own, chain, drawn_on)
         problem = "is in another frame of reference than its MR series. Send the REG"
-        return _unplaced(run, inventory, source, [], problem)
+        if drawn_on is None or drawn_on not in own.stacks:
+            return _unplaced(run, inventory, source, [], problem)
+        if decided or _lies_in_named_slices(structures, drawn_on):
+            note = "The contours state another frame of reference than the MR that they name, and were laid on it."
+            return Link(source, own, Chain(IDENTITY), drawn_on, note=note)
+        return _unplaced(
+            run, inventory, source, [drawn_on], f"{problem}, or use the contours on that series as they are"
+        )
 
     tied = [exam for exam in exams if exam.frame_uid and exam.frame_uid in chains]
     same_frame = [exam for exam in tied if exam.frame_uid == structures.frame_uid]
@@ -149,6 +170,20 @@ def link(run: Run, inventory: Inventory, exams: Sequence[Exam], source: Read[Str
         return Pending(inferred.day, waiting=True, key=inferred.key)
     days_after = (structures.drawn_at - inferred.taken_at).days if structures.drawn_at and inferred.taken_at else 0
     return Link(source, inferred, chain, drawn_on, late=days_after > run.case.rules.schedule.planning_days)
+
+
+def _lies_in_named_slices(structures: StructureSet, stack: Stack) -> bool:
+    """Whether the contours lie in just those slices that they name, which then settles their coordinates."""
+    rings = [ring for roi in structures.rois if roi.frame_uid == structures.frame_uid for ring in roi.rings]
+    named = [place[0].frame for place in stack.places if any(s.is_named_in(structures.contoured_images) for s in place)]
+    if not (rings and named):
+        return False
+    normal, points_mm = stack.first.axes[:, 2], np.concatenate(rings)
+    heights_mm = np.array([frame.position_mm @ normal for frame in named])
+    is_in = np.abs(np.unique((points_mm @ normal).round(2))[:, None] - heights_mm) <= IN_SLICE_MM
+    pixels = stack.grid.to_index(points_mm)[:, :2]
+    is_in_view = (pixels >= -1).all() and (pixels <= stack.grid.size[:2]).all()
+    return bool(is_in_view and is_in.any(axis=1).all() and is_in.any(axis=0).all())
 
 
 def _to_plan_on(exams: Sequence[Exam]) -> list[Exam]:
@@ -174,7 +209,7 @@ def missing_images(inventory: Inventory, stack: Stack, structures: StructureSet)
 
 def name_of(structures: StructureSet) -> str:
     noun = "Segmentation" if structures.is_segmentation else "Structure set"
-    return f'{noun} "{structures.label}"' if structures.label else f"{noun} {structures.uid}"
+    return f'{noun} "{structures.label}"' if structures.label else f"An unnamed {noun.lower()}"
 
 
 def _by_date(
@@ -208,6 +243,20 @@ def _only(exams: Sequence[Exam]) -> Exam | None:
     return exams[0] if len(exams) == 1 else None
 
 
+def _fault_of_images(inventory: Inventory, structures: StructureSet) -> str:
+    """Why images that the contours need are here but unusable, if some are."""
+    named = {sop_uid for sop_uid, _ in structures.images}
+    frames = chains_from(structures.frame_uid, [one.content for one in inventory.registrations]).keys() - {""}
+    needed = (one.header for uid, one in inventory.images.items() if uid in named or one.header.frame_uid in frames)
+    faults = Counter((h.series_number, h.sop_class in MR_CLASSES, h.problem) for h in needed if h.problem)
+    if not faults:
+        return ""
+    (number, is_mr, problem), count = max(faults.items(), key=lambda fault: (fault[1], fault[0]))
+    modality = "MR" if is_mr else "CT"
+    series = f"{modality} series {number}" if number else f"its {modality} series"
+    return f"{'an image' if count == 1 else f'each of {count} images'} of {series} {problem}"
+
+
 def _unplaced(
     run: Run, inventory: Inventory, source: Read[StructureSet], offered: Sequence[Stack], problem: str
 ) -> Pending | None:
@@ -228,6 +277,10 @@ def _unplaced(
     waiting = run.is_awaited(arrivals, f"{name_of(structures)}: {count}, and an MR.")
     if not waiting:
         choices = [*series_choices(structures, offered), ignoring("this structure set", structures.uid)]
-        run.hold(Code.MISSING_IMAGES, structures.uid, f"{name_of(structures)} {problem}.", choices)
+        if fault := _fault_of_images(inventory, structures):
+            message = f"{name_of(structures)} cannot be placed, because {fault}. Correct the export, and send it again."
+            run.hold(Code.UNREADABLE, structures.uid, message, choices)
+        else:
+            run.hold(Code.MISSING_IMAGES, structures.uid, f"{name_of(structures)} {problem}.", choices)
     dated = min(filter(None, (source.instance.header.taken_at, structures.drawn_at)), default=None)
     return Pending(dated and dated.date(), waiting) if has_lesions else None

@@ -54,6 +54,15 @@ class Scans:
             "check", inputs, lambda: registration.check(self._sketch(fixed), self._sketch(moving), matrix)
         )
 
+    def copy_of(self, original: Stack, other: Stack) -> Floats | None:
+        """If two stacks have the same images, whatever their UIDs and scale: the matrix from the other to the first."""
+        if sorted(original.grid.size) != sorted(other.grid.size):
+            return None
+        inputs = key_of(original), key_of(other)
+        return self._cache.get(
+            "same images", inputs, lambda: registration.of_copy(self._sketch(original), self._sketch(other))
+        )
+
     def _sketch(self, stack: Stack) -> Sketch:
         is_ct = stack.header.acquisition is None
         return self._cache.get("sketch", key_of(stack), lambda: registration.sketch(self.volume(stack), ct=is_ct))
