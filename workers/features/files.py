@@ -142,7 +142,7 @@ def _check_size(path: Path, size: Sequence[int]) -> None:
 def _nrrd_unit_mm(path: Path) -> float:
     """ITK takes every length in an NRRD file for millimetres, whatever its header says."""
     with path.open("rb") as file:
-        header = b"".join(takewhile(bytes.strip, file)).decode("latin-1").lower()
+        header = b"".join(takewhile(lambda line: line.strip(), file)).decode("latin-1").lower()
     fields = re.findall(r"^(?:space ?)?units: (.*)$", header, re.MULTILINE)
     units = {unit.removesuffix("s") for field in fields for unit in re.findall(r'"([^"]+)"', field)}
     lengths_mm = {_UNITS_MM.get(unit.replace("metre", "meter")) for unit in units} or {1.0}
@@ -157,7 +157,7 @@ def _read_skewed_nifti(path: Path) -> list[Volume]:
 
     image = cast(Nifti1Image, load(path))
     _check_size(path, image.shape)
-    unit_mm = _UNITS_MM.get(image.header.get_xyzt_units()[0], 1.0)
+    unit_mm = _UNITS_MM.get(image.header.get_xyzt_units()[0], 1.0)  # type: ignore[no-untyped-call]
     to_lps = np.diag([-unit_mm, -unit_mm, unit_mm]) @ image.affine[:3]
     spacing_mm = np.linalg.norm(to_lps[:, :3], axis=0)
     axes = to_lps[:, :3] / np.maximum(spacing_mm, 1e-9)
@@ -168,7 +168,8 @@ def _read_skewed_nifti(path: Path) -> list[Volume]:
         while stream.read(_CHUNK_BYTES):  # the checksum is compared on reading past the end
             pass
     left, _, right = np.linalg.svd(axes)
-    grid = Grid(image.shape[:3], to_lps[:, 3], spacing_mm, left @ right)
+    x, y, z = image.shape[:3]
+    grid = Grid((x, y, z), to_lps[:, 3], spacing_mm, left @ right)
     array = np.asarray(image.dataobj).T.reshape(-1, *grid.shape)
     return [Volume(layer.astype(layer.dtype.newbyteorder("=")), grid) for layer in array]
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft, ndimage
 
 from workers.imaging.shape import Shape
@@ -49,14 +50,14 @@ def match(scan: Volume, outline: Shape) -> Match:
     values = _sampled(scan, grid.window(np.full(3, -reach), np.add(grid.size, reach)))
     values -= values.mean()
     band = depth_mm <= _BAND_MM
-    template = band * (inside - inside[band].mean())
+    template = np.where(band, inside - inside[band].mean(), 0.0)
     size = [fft.next_fast_len(n, real=True) for n in values.shape]
 
     def sums(image: Floats, weights: Floats) -> Floats:
         every = fft.irfftn(fft.rfftn(image, size) * fft.rfftn(weights, size).conj(), size)
         return np.asarray(every[(slice(2 * reach + 1),) * 3])
 
-    spread = sums(values**2, band * 1.0) - sums(values, band * 1.0) ** 2 / band.sum()
+    spread = sums(values**2, band.astype(float)) - sums(values, band.astype(float)) ** 2 / band.sum()
     # In air or in an even part of a drawn image, the faintest ripple would correlate.
     spread = np.maximum(spread, 0.05 * values.var() * band.sum() + 1e-12)
     correlation = sums(values, template) / np.sqrt(spread * (template**2).sum())
@@ -65,7 +66,7 @@ def match(scan: Volume, outline: Shape) -> Match:
     return Match(float(correlation[is_near].max()), float(correlation[~is_near & (away_mm <= SEARCH_MM)].max()))
 
 
-def _lattice_round(outline: Shape) -> tuple[Grid, Floats, Floats]:
+def _lattice_round(outline: Shape) -> tuple[Grid, NDArray[np.bool_], Floats]:
     """A lattice round the outline, which of its voxels are inside, and how far each is from the other side."""
     step_mm = 1.0 if outline.diameter_mm < 16 else 1.5
     low, high = outline.bounds_mm + np.array([[-1], [1]]) * (_BAND_MM + 1)
