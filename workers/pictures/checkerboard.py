@@ -1,12 +1,30 @@
-"""A check of the registration: two time points in alternating squares, whose edges should run on unbroken."""
+"""A check of a registration: two scans in alternating squares, whose edges should run on unbroken."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from workers.analysis.visits.visit import Drawing
+from workers.imaging.volume import Volume
 from workers.pictures.picture import Picture
+from workers.pictures.scenes import Scene
 
 SQUARES = 6
+
+
+class _AsRegistered(Scene):
+    """A series as the registration saw it, in which a CT shows both the skull and the ventricles."""
+
+    @property
+    def volume(self) -> Volume:
+        return self.scans.sketch(self.stack)
+
+
+def drawn_on(scene: Scene, drawing: Drawing) -> Scene | None:
+    """The series from which a registration carried the contours to this scene, placed as it was then."""
+    if drawing.drawn_on is None or drawing.agreement is None:
+        return None
+    return _AsRegistered(drawing.drawn_on, scene.scans, scene.to_first @ drawing.to_scan, {}, {})
 
 
 def checkerboard(first: Picture, second: Picture) -> Picture:

@@ -1,11 +1,13 @@
 """Every slice of a report, taken one scan at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from workers.analysis.drafts import Draft
 from workers.analysis.result import Dosimetry
-from workers.pictures.checkerboard import checkerboard
+from workers.analysis.visits.visit import Drawing, Visit
+from workers.dicom.series import Stack
+from workers.pictures.checkerboard import checkerboard, drawn_on
 from workers.pictures.scenes import Scene
 from workers.pictures.slices import Overlays, slice_of
 from workers.pictures.views import PLANES, head_view, lesion_views
@@ -16,6 +18,16 @@ _HEAD_PIXELS = 288
 
 
 @dataclass(frozen=True)
+class Carried:
+    """The registration that carried contours from another series, usually the planning CT, to a time point's MR."""
+
+    series: Stack
+    agreement: float
+    is_from_reg: bool
+    slices: list[Figure]
+
+
+@dataclass(frozen=True)
 class Album:
     slices: dict[tuple[str, str], list[Figure]] = field(default_factory=dict)
     """The three planes, by lesion label and time point."""
@@ -23,15 +35,19 @@ class Album:
     """Where in the head each lesion lies."""
     registrations: dict[str, list[Figure]] = field(default_factory=dict)
     """Each earlier time point against the report's own, in the three planes."""
+    carried: dict[str, list[Carried]] = field(default_factory=dict)
+    """By time point."""
 
 
-def album_of(draft: Draft, scenes: Mapping[str, Scene]) -> Album:
+def album_of(draft: Draft, scenes: Mapping[str, Scene], visits: Sequence[Visit] = ()) -> Album:
     album = Album()
     if not scenes:
         return album
     views = {lesion.label: lesion_views(list(scenes.values()), lesion.label) for lesion in draft.lesions}
     doses = {(lesion.label, o.time_point): o.dose for lesion in draft.lesions for o in lesion.observations}
-    latest = scenes[draft.time_point]
+    latest, evidence = scenes[draft.time_point], {one.uid for one in draft.evidence}
+    # A stored report may rest on other contours or another REG than today's visits do.
+    drawings = {one.key: [d for d in one.drawings if evidence >= {i.uid for i in d.inputs}] for one in visits}
     heads = [head_view(latest, plane) for plane in PLANES] if len(scenes) > 1 else []
     own = [slice_of(latest, view, Overlays(contours=False), _HEAD_PIXELS) for view in heads]
     for key, scene in reversed(list(scenes.items())):
@@ -46,10 +62,25 @@ def album_of(draft: Draft, scenes: Mapping[str, Scene]) -> Album:
         if scene is not latest:
             theirs = (slice_of(scene, view, Overlays(contours=False), _HEAD_PIXELS) for view in heads)
             album.registrations[key] = [figure_of(checkerboard(*pair)) for pair in zip(own, theirs, strict=True)]
+        album.carried[key] = list(_carried(scene, drawings.get(key, ())))
         # Another visit's grids are read again if they are needed, and ten of them would not fit in memory.
         for delivery in scene.deliveries.values() if len(scenes) > 2 else ():
             delivery.dose.release()
     return album
+
+
+def _carried(scene: Scene, drawings: Sequence[Drawing]) -> Iterator[Carried]:
+    for drawing in {one.drawn_on: one for one in drawings}.values():
+        if (source := drawn_on(scene, drawing)) and drawing.agreement is not None:
+            pairs = (
+                [
+                    slice_of(one, head_view(scene, plane), Overlays(contours=False), _HEAD_PIXELS)
+                    for one in (scene, source)
+                ]
+                for plane in PLANES
+            )
+            slices = [figure_of(checkerboard(*pair)) for pair in pairs]
+            yield Carried(source.stack, drawing.agreement, len(drawing.inputs) > 1, slices)
 
 
 def levels_gy(dose: Dosimetry | None) -> tuple[float, ...]:

@@ -25,12 +25,8 @@ def appendix(draft: Draft, issue: Issue, album: Album) -> dict[str, object]:
             for o in lesion.observations
             if (stated := o.stated_volume_mm3) and (ours := o.volume_mm3)
         ],
-        "registrations": [
-            {"caption": f"{day(one.date)} (dimmed) with {day(draft.time_points[-1].date)}", "slices": slices}
-            for one in draft.time_points
-            if (slices := album.registrations.get(one.key))
-        ],
-        "inputs": [(day(one.date), list(_scan(draft, one))) for one in draft.time_points],
+        "registrations": list(_registrations(draft, album)),
+        "inputs": [(day(one.date), list(_scan(draft, one, album))) for one in draft.time_points],
         "objects": [
             (UID(one.header.sop_class).name.removesuffix(" Storage"), one.uid)
             for one in dict.fromkeys(draft.evidence)
@@ -45,7 +41,19 @@ def appendix(draft: Draft, issue: Issue, album: Album) -> dict[str, object]:
     }
 
 
-def _scan(draft: Draft, time_point: TimePoint) -> Iterator[str]:
+def _registrations(draft: Draft, album: Album) -> Iterator[dict[str, object]]:
+    for one in draft.time_points:
+        if slices := album.registrations.get(one.key):
+            yield {"caption": f"{day(one.date)} (dimmed) with {day(draft.time_points[-1].date)}", "slices": slices}
+    for one in draft.time_points:
+        for carried in album.carried.get(one.key, ()):
+            yield {
+                "caption": f"{carried.series.name} (dimmed) with the MR of {day(one.date)}",
+                "slices": carried.slices,
+            }
+
+
+def _scan(draft: Draft, time_point: TimePoint, album: Album) -> Iterator[str]:
     stack, acquisition = draft.scans[time_point.key], time_point.acquisition
     voxel = " \N{MULTIPLICATION SIGN} ".join(f"{mm:.3g}" for mm in time_point.voxel_mm)
     parts = [stack.name, f"{len(stack.places)} slices", f"{voxel} mm"]
@@ -58,6 +66,9 @@ def _scan(draft: Draft, time_point: TimePoint) -> Iterator[str]:
     yield from (f'Plan "{plan}"' for plan in dict.fromkeys(dose.plan for dose in doses if dose and dose.plan))
     if time_point.registration_agreement is not None:
         yield f"Registration to an earlier scan: agreement {time_point.registration_agreement:.2f} ({ENOUGH} passes)"
+    for carried in album.carried.get(time_point.key, ()):
+        how = "by the planning system" if carried.is_from_reg else "here"
+        yield f"{carried.series.name}, registered {how}: agreement {carried.agreement:.2f} ({ENOUGH} passes)"
     yield f"Series {time_point.series_uid}"
 
 
