@@ -1,5 +1,6 @@
 """What a scan shows in and round an outline that was drawn on other images."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,11 @@ class Match:
     @property
     def contradicts(self) -> bool:
         return self.elsewhere >= max(1.2 * self.in_place, _LEAST_CORRELATION)
+
+
+def is_confirmed(matches: Sequence[Match]) -> bool:
+    """True if most outlines follow something bright on the scan, and none would do so clearly better elsewhere."""
+    return 2 * sum(one.confirms for one in matches) > len(matches) and not any(one.contradicts for one in matches)
 
 
 def brightness(scan: Volume, outline: Shape) -> float:

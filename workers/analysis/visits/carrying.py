@@ -14,13 +14,13 @@ from workers.analysis.visits.scans import Scans, key_of
 from workers.analysis.visits.visit import Drawing, NotReady, held
 from workers.dicom.objects import Instance
 from workers.dicom.series import Stack
-from workers.imaging.outline_match import match
+from workers.imaging.outline_match import is_confirmed, match
 from workers.imaging.registration import TOLERATED_MM
 from workers.imaging.rigid import IDENTITY, move
 from workers.imaging.volume import Floats
 
 _HEAD_MM = 80
-"""A CT that spans less along some axis may be too little of a head to register."""
+"""A series that spans less along some axis may be too little of a head to register."""
 
 
 def carry_over(
@@ -46,6 +46,7 @@ def carry_over(
             )
             raise held(run, Code.POOR_REGISTRATION, one.exam, message, _choices(one))
         note = f"The contours were drawn on {other.name} and carried over by {how}."
+        note += "" if fit.is_good else " It fails its check, and a decision accepts it."
         return Drawing(structures, fit.matrix, other, inputs, note, late, fit.agreement)
     if chain is None:
         message = f"{name_of(structures)} was drawn on images that cannot be read. Send them again, or send the REG."
@@ -77,12 +78,12 @@ def _check_shared_frame(run: Run, inventory: Inventory, scans: Scans, scan: Stac
         return
     if not _is_whole(inventory, scans, other, one):
         return
-    fit, is_ct = scans.register(scan, other), other.header.acquisition is None
+    fit = scans.register(scan, other)
     centres_mm = np.array([shape.centroid_mm for shape in one.lesions])
     moved_mm = np.linalg.norm(move(fit.matrix, centres_mm) - centres_mm, axis=1).max()
     if fit.is_good and moved_mm > TOLERATED_MM:
         problem = f"the head lies {moved_mm:.0f} mm from where it does on {scan.name}"
-    elif not fit.is_good and is_ct and (other.grid.spacing_mm * other.grid.size).min() >= _HEAD_MM:
+    elif not fit.is_good and all((one.grid.spacing_mm * one.grid.size).min() >= _HEAD_MM for one in (scan, other)):
         problem = f"the head does not line up with {scan.name}"
     else:
         return
@@ -97,7 +98,7 @@ def _check_shared_frame(run: Run, inventory: Inventory, scans: Scans, scan: Stac
 def _check_on_lesions(run: Run, scans: Scans, scan: Stack, one: Link, matrix: Floats, regs: Sequence[Instance]) -> str:
     """Check a REG whose other scan is not at hand, and say how it passed."""
     if _lesions_confirm(run, scans, scan, one, matrix):
-        return "They follow the edges of the lesions on the MR."
+        return "They were checked on the MR instead, where they follow the edges of the lesions."
     if _is_accepted(run, one):
         return "A decision accepts it."
     name = name_of(one.source.content)
@@ -112,8 +113,7 @@ def _check_on_lesions(run: Run, scans: Scans, scan: Stack, one: Link, matrix: Fl
 
 
 def _lesions_confirm(run: Run, scans: Scans, scan: Stack, one: Link, matrix: Floats) -> bool:
-    """True if most outlines follow something bright on the scan, and none would do so clearly better elsewhere."""
     shapes = [shape.moved(matrix) for shape in one.lesions]
     inputs = key_of(scan), [shape.key for shape in shapes]
     matches = run.cache.get("matches", inputs, lambda: [match(scans.volume(scan), shape) for shape in shapes])
-    return 2 * sum(found.confirms for found in matches) > len(matches) and not any(m.contradicts for m in matches)
+    return is_confirmed(matches)

@@ -1,8 +1,10 @@
 """Visits that may be one: the same MR under new UIDs, and different MRs under one date."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import date
+from functools import partial
 
 from workers.analysis.case import Run
 from workers.analysis.decisions import SetDate
@@ -33,14 +35,27 @@ def without_repeats(run: Run, scans: Scans, visits: Sequence[Visit]) -> tuple[li
             _hold_copy(run, original, visit)
             undated.append(visit)
 
-    by_day = defaultdict(list)
-    for visit in distinct:
-        by_day[visit.day, visit.for_regions].append(visit)
-    for together in by_day.values():
-        if len(together) > 1 and not _is_order_confirmed(run, together):
-            _hold_same_day(run, sorted(together, key=lambda visit: visit.key))
+    for day, together in _sharing_a_day(distinct):
+        if (in_doubt := _without_sure_date(run, together)) and set(together).isdisjoint(undated):
+            _hold_same_day(run, day, together, in_doubt)
             undated += together
     return [visit for visit in distinct if visit not in undated], undated
+
+
+def _sharing_a_day(visits: Sequence[Visit]) -> Iterator[tuple[date, list[Visit]]]:
+    """Visits of one timeline that share the date in their headers, and then those that share a date after decisions."""
+    stated, decided = defaultdict(list), defaultdict(list)
+    for visit in sorted(visits, key=lambda visit: visit.key):
+        stated[(visit.scan.taken_at or visit.taken_at).date(), visit.for_regions].append(visit)
+        decided[visit.day, visit.for_regions].append(visit)
+    return ((day, together) for (day, _), together in [*stated.items(), *decided.items()] if len(together) > 1)
+
+
+def _without_sure_date(run: Run, together: Sequence[Visit]) -> list[Visit]:
+    """A date that two scans share may be a dummy for both, so each needs a decision. Times of day order the rest."""
+    moments = Counter(visit.taken_at for visit in together)
+    undecided = [visit for visit in together if not run.decisions.latest(SetDate, series=visit.exam.series_uids)]
+    return undecided or [visit for visit in together if moments[visit.taken_at] > 1]
 
 
 def _original_of(scans: Scans, visit: Visit, others: Sequence[Visit]) -> tuple[Visit, Floats] | None:
@@ -49,12 +64,6 @@ def _original_of(scans: Scans, visit: Visit, others: Sequence[Visit]) -> tuple[V
         if other.for_regions == visit.for_regions and (matrix := scans.copy_of(other.scan, visit.scan)) is not None:
             return other, matrix
     return None
-
-
-def _is_order_confirmed(run: Run, visits: Sequence[Visit]) -> bool:
-    """Whether a decision says that these scans do share a day. Their times of day then order them."""
-    is_dated = any(run.decisions.latest(SetDate, series=visit.exam.series_uids) for visit in visits)
-    return is_dated and len({visit.taken_at for visit in visits}) == len(visits)
 
 
 def _hold_copy(run: Run, original: Visit, copy: Visit) -> None:
@@ -69,19 +78,20 @@ def _hold_copy(run: Run, original: Visit, copy: Visit) -> None:
     run.hold(Code.NO_DATE, copy.key, message, [*choices, *_ignoring(copy, [original], f"the MR of {copy.day}")])
 
 
-def _hold_same_day(run: Run, visits: Sequence[Visit]) -> None:
-    names = [f"MR {number} ({_described(visit)})" for number, visit in enumerate(visits, 1)]
+def _hold_same_day(run: Run, day: date, together: Sequence[Visit], in_doubt: Sequence[Visit]) -> None:
+    names = {visit: f"MR {number}" for number, visit in enumerate(together, 1)}
+    listed = "; ".join(f"{name} ({_described(visit)})" for visit, name in names.items())
     message = (
-        f"{len(visits)} different MRs with contours are dated {visits[0].day}, so their order and the time between "
-        f"them are not known: {'; '.join(names)}. Give each its true date, or ignore one."
+        f"{len(together)} different MRs with contours are dated {day}, so their order and the time between them are "
+        f"not known: {listed}. Give the true date of {' and '.join(names[one] for one in in_doubt)}, or ignore a scan."
     )
-    choices = [
-        choice(f"Give the date of {name}", "date", series=visit.scan.header.series_uid, date=None)
-        for visit, name in zip(visits, names, strict=True)
-    ]
-    for number, visit in enumerate(visits, 1):
-        choices += _ignoring(visit, [other for other in visits if other is not visit], f"MR {number}")
-    run.hold(Code.NO_DATE, [visit.key for visit in visits], message, choices)
+    dating = {visit: partial(choice, kind="date", series=visit.scan.header.series_uid) for visit in in_doubt}
+    choices = [make(f"Give the date of {names[one]} ({_described(one)})", date=None) for one, make in dating.items()]
+    if len(in_doubt) == 1:
+        choices.append(dating[in_doubt[0]](f"{names[in_doubt[0]]} is indeed of {day}", date=str(day)))
+    for visit, name in names.items():
+        choices += _ignoring(visit, [other for other in together if other is not visit], name)
+    run.hold(Code.NO_DATE, [visit.key for visit in in_doubt], message, choices)
 
 
 def _ignoring(visit: Visit, others: Sequence[Visit], name: str) -> list[Choice]:

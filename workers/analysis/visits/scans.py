@@ -37,7 +37,7 @@ class Scans:
 
         def attempt() -> str:
             try:
-                self._sketch(stack)
+                self.sketch(stack)
             except Unreadable as error:
                 return str(error)
             return ""
@@ -46,12 +46,12 @@ class Scans:
 
     def register(self, fixed: Stack, moving: Stack) -> Fit:
         inputs = key_of(fixed), key_of(moving)
-        return self._cache.get("fit", inputs, lambda: registration.register(self._sketch(fixed), self._sketch(moving)))
+        return self._cache.get("fit", inputs, lambda: registration.register(self.sketch(fixed), self.sketch(moving)))
 
     def check(self, fixed: Stack, moving: Stack, matrix: Floats) -> Fit:
         inputs = key_of(fixed), key_of(moving), matrix.tolist()
         return self._cache.get(
-            "check", inputs, lambda: registration.check(self._sketch(fixed), self._sketch(moving), matrix)
+            "check", inputs, lambda: registration.check(self.sketch(fixed), self.sketch(moving), matrix)
         )
 
     def copy_of(self, original: Stack, other: Stack) -> Floats | None:
@@ -60,9 +60,10 @@ class Scans:
             return None
         inputs = key_of(original), key_of(other)
         return self._cache.get(
-            "same images", inputs, lambda: registration.of_copy(self._sketch(original), self._sketch(other))
+            "same images", inputs, lambda: registration.of_copy(self.sketch(original), self.sketch(other))
         )
 
-    def _sketch(self, stack: Stack) -> Sketch:
+    def sketch(self, stack: Stack) -> Sketch:
+        """The small copy of a scan on which it is registered."""
         is_ct = stack.header.acquisition is None
         return self._cache.get("sketch", key_of(stack), lambda: registration.sketch(self.volume(stack), ct=is_ct))

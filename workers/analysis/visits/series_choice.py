@@ -13,7 +13,7 @@ from workers.analysis.visits.mr_sequences import Suitability, is_of_other_site, 
 from workers.analysis.visits.scans import Scans, key_of
 from workers.dicom.series import Stack
 from workers.imaging.outline_match import brightness
-from workers.imaging.rigid import move
+from workers.imaging.rigid import IDENTITY, move
 from workers.imaging.volume import Floats
 
 THIN_SLICE_MM = 2.05
@@ -36,14 +36,27 @@ class _Rank(NamedTuple):
 
 
 def best_series(run: Run, scans: Scans, exam: Exam, links: Sequence[Link]) -> list[Stack]:
-    """The series to measure. Several leave the choice open.
+    """The series to measure. Several leave the choice open."""
+    first, *others = exam.stacks if len(exam.stacks) == 1 else _by_headers_and_enhancement(run, scans, exam, links)
+    return [first, *(stack for stack in others if not _is_copy(scans, first, stack))]
 
-    Descriptions come in every language, and scanners put the contrast agent on all series or on none. So the headers'
-    choice gives way where the lesions enhance on another series and not on that one. If a description says the opposite
-    of the images, or the other series may be no T1, both are returned.
+
+def _is_copy(scans: Scans, original: Stack, other: Stack) -> bool:
+    """Whether a series was sent again under new UIDs."""
+    if original.header.acquisition != other.header.acquisition:
+        return False
+    if any(stack.flaw or scans.problem(stack) for stack in (original, other)):
+        return False
+    matrix = scans.copy_of(original, other)
+    return matrix is not None and np.allclose(matrix, IDENTITY, atol=0.01)
+
+
+def _by_headers_and_enhancement(run: Run, scans: Scans, exam: Exam, links: Sequence[Link]) -> list[Stack]:
+    """The headers' choice, unless the lesions enhance on another series and not on that one.
+
+    Descriptions come in every language, and scanners put the contrast agent on all series or on none. If a description
+    says the opposite of the images, or the other series may be no T1, both are returned.
     """
-    if len(exam.stacks) == 1:
-        return list(exam.stacks)
     ranks = _ranks(exam, links)
     best = _lowest(ranks)
     rivals = [
@@ -91,7 +104,11 @@ def _ranks(exam: Exam, links: Sequence[Link]) -> dict[Stack, _Rank]:
         # An ROI of unknown name may be an organ outside the series, so it is enough to cover most of those.
         return all(_covers(stack, points) for points in named) if named else counts[stack] > most / 2
 
-    return {s: _rank(exam, s, links, len(s.places) >= FEWEST_SLICES and could_cover(s)) for s in exam.stacks}
+    covering = [stack for stack in exam.stacks if len(stack.places) >= FEWEST_SLICES and could_cover(stack)]
+    # Once the couch has moved, a series of the spine may have the coordinates that the head had.
+    if any(is_t1(stack) and not is_of_other_site(stack) for stack in covering):
+        covering = [stack for stack in covering if not is_of_other_site(stack)]
+    return {stack: _rank(exam, stack, links, stack in covering) for stack in exam.stacks}
 
 
 def _rank(exam: Exam, stack: Stack, links: Sequence[Link], could_cover: bool) -> _Rank:
