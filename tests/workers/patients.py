@@ -1,8 +1,12 @@
 """Running the analysis on pydicom datasets, with the state that the service keeps between runs."""
 
 import hashlib
+import os
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
+
+from pydicom import dcmread
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from store.rules import Rules
 from workers.analysis.cache import Cache
@@ -13,6 +17,17 @@ from workers.dicom.objects import File
 
 SHARED_CACHE = Cache()
 """Its keys are hashes of content, so all tests can share it."""
+ALL_IMPLICIT = bool(os.environ.get("DELTAOMICS_TEST_IMPLICIT_VR"))
+
+
+def in_implicit_vr(data):
+    """A file in Explicit VR Little Endian, as an archive sends it that offers only DICOM's default transfer syntax."""
+    dataset, buffer = dcmread(BytesIO(data)), BytesIO()
+    if dataset.file_meta.TransferSyntaxUID != ExplicitVRLittleEndian:
+        return data
+    dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    dataset.save_as(buffer, enforce_file_format=True)
+    return buffer.getvalue()
 
 
 def ref(structures, roi_number=1):
@@ -26,7 +41,8 @@ def codes(analysis):
 class Patient:
     """`Patient(tmp_path, datasets).analyse()`. `rules` is a Rules, or the settings' `rules` table as a dictionary."""
 
-    def __init__(self, folder, datasets=(), rules=None, cache=SHARED_CACHE, patient_id="P", issuer=""):
+    def __init__(self, folder, datasets=(), rules=None, cache=SHARED_CACHE, patient_id="P", issuer="", implicit=False):
+        self.implicit = implicit or ALL_IMPLICIT
         self.folder, self.rules, self.cache, self.patient_id, self.issuer = folder, rules, cache, patient_id, issuer
         self.files, self.decisions, self.identities, self.reports = [], [], {}, {}
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
@@ -38,7 +54,8 @@ class Patient:
         for dataset in datasets:
             buffer = BytesIO()
             dataset.save_as(buffer, enforce_file_format=True)
-            self.add_bytes(buffer.getvalue(), str(dataset.get("SeriesInstanceUID", "")), live)
+            data = in_implicit_vr(buffer.getvalue()) if self.implicit else buffer.getvalue()
+            self.add_bytes(data, str(dataset.get("SeriesInstanceUID", "")), live)
         return self
 
     def add_bytes(self, data, series_uid, live=False):

@@ -12,7 +12,13 @@ from service.phantom.anatomy import Lesion, head_motion, scan_grid
 from service.phantom.patient import FIRST_DAY, Visit
 from tests.workers.input.objects import changed, dose, grid, plan, ramp_gy
 from tests.workers.patients import codes
+from tests.workers.reports.issuing import ISSUE
 from workers.imaging.rigid import inverse, move
+from workers.pictures.checkerboard import drawn_on
+from workers.pictures.scenes import scenes_of
+from workers.pictures.views import head_view
+from workers.reports.pages.album import album_of
+from workers.reports.pages.appendix import appendix
 
 LESION = Lesion("GTV", (25, -20, 12), (9, 7, 8))
 SHRUNK = LESION.scaled(0.6)
@@ -59,11 +65,57 @@ def test_contours_come_over_by_the_reg(patient):
     assert "planning system's registration" in notes(analysis)
 
 
-def test_a_reg_without_its_ct_is_used_and_said_to_be_unchecked(patient):
-    analysis = patient(*FIRST.images, on_ct(), reg(FIRST)).analyse()
+def test_a_reg_without_its_ct_is_checked_on_the_lesions(either_vr):
+    analysis = either_vr(*FIRST.images, on_ct(), reg(FIRST)).analyse()
 
     assert_lands(analysis, [FIRST], 0.1)
-    assert "no images at hand to check" in notes(analysis)
+    assert "follow the edges of the lesions" in notes(analysis)
+
+
+@pytest.mark.parametrize("shift_mm", [(15, 0, 0), (0, 0, -15), (4, 4, 0), (-45, 0, 0)])
+def test_a_wrong_reg_without_its_ct_is_held(either_vr, shift_mm):
+    wrong = reg(FIRST, lambda matrix: head_motion(shift_mm=shift_mm) @ matrix)
+
+    analysis = either_vr(*FIRST.images, on_ct(), wrong).analyse()
+
+    assert (codes(analysis), analysis.result.lesions) == (["poor_registration"], ())
+
+
+@pytest.mark.parametrize("answer", ["send the CT", "accept"])
+def test_a_reg_without_its_ct_is_asked_about_where_the_mr_shows_no_lesion(patient, answer):
+    case = patient(*replace(FIRST, lesions=[]).images, on_ct(), reg(FIRST))
+
+    (hold,) = case.analyse().result.holds
+
+    assert hold.code == "poor_registration"
+    analysis = (case.choose(hold.choices[0]) if answer == "accept" else case.add(ct_images())).analyse()
+    assert_lands(analysis, [FIRST], 0.1)
+    assert ("decision accepts" in notes(analysis)) == (answer == "accept")
+
+
+def test_a_ct_that_only_claims_the_mrs_frame_of_reference_is_held(patient):
+    ct = [changed(one, FrameOfReferenceUID=FIRST.study.frame_uid) for one in ct_images()]
+    contours = encoding.structure_set(CT, ct, [("GTV", LESION.contours(CT_GRID, CT_POSE))])
+
+    (hold,) = patient(*FIRST.images, *ct, contours).analyse().result.holds
+
+    assert "though both state one frame of reference" in hold.message
+
+
+def test_the_report_shows_the_ct_where_the_registration_put_it(patient):
+    analysis = patient(*FIRST.images, *ct_images(), on_ct(), reg(FIRST)).analyse()
+    (draft,), (stage,) = analysis.drafts, analysis.stages
+    scenes = scenes_of(analysis, draft)
+    mr = scenes[draft.time_point]
+    view, place = head_view(mr, "axial"), np.array([[0.3, 0.6]])
+
+    content = appendix(draft, ISSUE, album_of(draft, scenes, [stage.visit]))
+
+    (shown,) = content["registrations"]
+    assert (shown["caption"], len(shown["slices"])) == ("CT series 1 (dimmed) with the MR of 8 Jan 2024", 3)
+    assert "CT series 1, registered by the planning system" in str(content["inputs"])
+    in_ct = view.points_mm(drawn_on(mr, *stage.visit.drawings), place)
+    assert in_ct == pytest.approx(move(CT_POSE @ inverse(FIRST.pose), view.points_mm(mr, place)), abs=0.01)
 
 
 def test_contours_come_over_by_a_chain_of_regs(patient):

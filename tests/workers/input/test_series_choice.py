@@ -59,8 +59,8 @@ def test_thin_slices_are_preferred_to_thick_ones_and_originals_to_reformats(pati
     assert measured_on(patient(*thick, *reformat, *T1, drawn_on(UNSENT)).analyse()) == "T1 post"
 
 
-def test_two_equal_candidates_give_way_to_the_named_series(patient):
-    assert measured_on(patient(*T1, *images(description="T1 post 2"), *T2, drawn_on(T2)).analyse()) == "T2 TSE"
+def test_two_equal_candidates_are_asked_about_rather_than_the_named_t2_measured(patient):
+    assert codes(patient(*T1, *images(description="T1 post 2"), *T2, drawn_on(T2)).analyse()) == ["ambiguous_series"]
 
 
 def test_two_equal_candidates_and_no_named_series_are_held_until_one_is_chosen(patient):
