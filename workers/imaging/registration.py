@@ -121,15 +121,18 @@ def _compared(fixed: Sketch, moving: Sketch, fixed_to_moving: Floats) -> Compari
 def _finished(fixed: Sketch, moving: Sketch, rough: Floats) -> tuple[Floats, Comparison]:
     """A rough matrix made exact. `polish` is the faster way, but it can stray between scans of different kinds."""
     polished = polish(fixed, moving, rough)
-    results = [(polished, found := _compared(fixed, moving, polished))]
-    has_ct = fixed.is_ct or moving.is_ct
-    if found.alignment < _ALIKE:
-        unpolished = _compared(fixed, moving, rough).alignment
-        if max(unpolished, found.alignment) > _RELATED and (has_ct or unpolished > found.alignment):
-            images = fixed.to_sitk(), moving.to_sitk()
-            exact, _ = _descend(*images, rough, _centre_mm(fixed), samples=40_000, step_mm=0.6, least_mm=0.02)
-            results.append((exact, _compared(fixed, moving, exact)))
-    return max(results, key=lambda result: result[1].alignment)
+    found, has_ct = _compared(fixed, moving, polished), fixed.is_ct or moving.is_ct
+    if found.alignment >= _ALIKE:
+        return polished, found
+    unpolished = _compared(fixed, moving, rough).alignment
+    if max(unpolished, found.alignment) <= _RELATED or not (has_ct or unpolished > found.alignment):
+        return polished, found
+    images = fixed.to_sitk(), moving.to_sitk()
+    exact, _ = _descend(*images, rough, _centre_mm(fixed), samples=40_000, step_mm=0.6, least_mm=0.02)
+    descended = _compared(fixed, moving, exact)
+    # On a CT, `polish` can settle 2 mm off at nearly the same alignment, so there it must be clearly better.
+    is_better = found.alignment >= descended.alignment * (1.1 if has_ct else 1)
+    return (polished, found) if is_better else (exact, descended)
 
 
 def _shrunk(image: sitk.Image, voxel_mm: float) -> sitk.Image:

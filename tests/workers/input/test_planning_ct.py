@@ -93,6 +93,13 @@ def test_a_reg_without_its_ct_is_asked_about_where_the_mr_shows_no_lesion(patien
     assert ("decision accepts" in notes(analysis)) == (answer == "accept")
 
 
+def test_contours_whose_reg_cannot_be_read_do_not_ask_for_images(patient):
+    analysis = patient(*FIRST.images, on_ct(), changed(reg(FIRST), RegistrationSequence=None)).analyse()
+
+    assert codes(analysis) == ["missing_images", "unreadable"]
+    assert "a REG is on hold" in analysis.result.holds[-1].message
+
+
 def test_a_ct_that_only_claims_the_mrs_frame_of_reference_is_held(patient):
     ct = [changed(one, FrameOfReferenceUID=FIRST.study.frame_uid) for one in ct_images()]
     contours = encoding.structure_set(CT, ct, [("GTV", LESION.contours(CT_GRID, CT_POSE))])

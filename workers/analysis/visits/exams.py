@@ -7,7 +7,7 @@ from datetime import date, datetime, time
 from functools import cached_property
 
 import numpy as np
-from pydicom.uid import RTDoseStorage
+from pydicom.uid import RTDoseStorage, SpatialRegistrationStorage
 
 from workers.analysis.cache import fingerprint
 from workers.analysis.case import Pins, Run
@@ -281,6 +281,8 @@ def _unplaced(
             message = f"{name_of(structures)} cannot be placed, because {fault}. Correct the export, and send it again."
             run.hold(Code.UNREADABLE, structures.uid, message, choices)
         else:
+            if "REG" in problem and inventory.withheld_of(SpatialRegistrationStorage):
+                problem = "needs a REG to reach an MR, and a REG is on hold. Settle that hold first"
             run.hold(Code.MISSING_IMAGES, structures.uid, f"{name_of(structures)} {problem}.", choices)
     dated = min(filter(None, (source.instance.header.taken_at, structures.drawn_at)), default=None)
     return Pending(dated and dated.date(), waiting) if has_lesions else None
