@@ -36,8 +36,9 @@ def main() -> None:
         kind = "CT to MR" if sulci else "CT without sulci to MR"
         ct = simulated_ct(heads[f"{visit}-t1"], heads[f"{visit}-t2"], sulci=sulci)
         scans[f"{visit}, {kind}"] = sketch(ct, ct=True)
-        # The scans from which a CT was made would flatter it.
+        # The scans from which a CT was made would flatter it. Of other people, it meets the T1s.
         others = [name for name in heads if name not in (f"{visit}-t1", f"{visit}-t2") and "stripped" not in name]
+        others = [name for name in others if person_of(name) == person_of(visit) or not name.endswith(("t2", "flair"))]
         pairs += [(kind, name, f"{visit}, {kind}") for name in others]
 
     rng, scores = np.random.default_rng(0), defaultdict(list)

@@ -25,6 +25,8 @@ _DEPTH_MM = 12.0
 _FEWEST_BLOCKS = 8
 _SAMPLES = 20_000
 _CERTAIN = 0.5
+_HIDDEN_BY_NOISE = 3.0
+"""Where blurring improves the alignment by this factor, the fine edges are mostly noise."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,11 @@ def compare(fixed: Volume, moving: Volume, fixed_to_moving: Floats, *, has_ct: b
     fine = at(_FOLDS)
     if fine.agreement >= _CERTAIN:
         return fine
-    return Comparison(max(fine.agreement, at(_BONE if has_ct else _OUTLINES).agreement), fine.alignment)
+    coarse = at(_BONE if has_ct else _OUTLINES)
+    # Two people's outlines can nearly fit, so between MRs they count only where noise hides the folds.
+    if has_ct or coarse.alignment > _HIDDEN_BY_NOISE * fine.alignment:
+        return Comparison(max(fine.agreement, coarse.agreement), fine.alignment)
+    return fine
 
 
 def _inside_head(tissue: Floats, seen: NDArray[np.bool_], spacing_mm: Floats) -> NDArray[np.bool_]:

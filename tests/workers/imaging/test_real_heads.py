@@ -66,10 +66,11 @@ def test_a_ct_lands_within_half_a_slice_of_the_t1_that_it_was_made_from(scan):
     ("fixed", "moving"),
     [
         ("person1/visit1-t1", "person3/visit2-t1"),
+        ("person3/visit1-t2", "person4/visit1-t2"),
         ("person3/visit2-t1", "ct"),
     ],
 )
-def test_the_two_people_who_are_most_alike_fail_with_a_margin(scan, fixed, moving):
+def test_the_people_who_are_most_alike_fail_with_a_margin(scan, fixed, moving):
     assert register(scan(fixed), scan(moving)).agreement < ENOUGH / 2
 
 
