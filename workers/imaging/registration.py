@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from workers.imaging.agreement import ENOUGH, Comparison, compare
 from workers.imaging.polish import polish
 from workers.imaging.rigid import inverse, motion, move
+from workers.imaging.rough_brain import rough_brain
 from workers.imaging.volume import Floats, Volume
 
 TOLERATED_MM = 2.5
@@ -151,14 +152,14 @@ def _centre_mm(scan: Volume) -> Floats:
 def _rough_matrices(fixed: Volume, moving: Volume) -> Iterator[Floats]:
     """Fixed-to-moving matrices that may be right to a voxel, the likeliest first."""
     centre, coarse = _centre_mm(fixed), (_shrunk(fixed.to_sitk(), 4.0), _shrunk(moving.to_sitk(), 4.0))
-    descend = partial(_descend, *coarse, centre=centre, samples=6_000, step_mm=4.0, least_mm=0.2)
-    centred = motion(np.eye(3), _centre_mm(moving) - centre)
-    yield descend(start=centred)[0]
-    # The surface of a brain without its skull is drawn to the other scan's skin, unless what lies outside is left out.
-    interior = sitk.BinaryErode(sitk.BinaryFillhole(coarse[0] > _TISSUE), [1, 1, 1])
-    yield descend(start=centred, within=interior)[0]
+    descend = partial(_descend, coarse[0], centre=centre, samples=6_000, step_mm=4.0, least_mm=0.2)
+    yield descend(coarse[1], motion(np.eye(3), _centre_mm(moving) - centre))[0]
+    # The surface of a brain without its skull is drawn to the other scan's skin, unless that is taken away too.
+    if _covers_less(fixed, moving) and (brain := rough_brain(moving, _TISSUE)):
+        near, _ = descend(_shrunk(brain.to_sitk(), 4.0), motion(np.eye(3), _centre_mm(brain) - centre))
+        yield _descend(fixed.to_sitk(), brain.to_sitk(), near, centre, samples=15_000, step_mm=2.0, least_mm=0.1)[0]
     for start in _searched_starts(fixed, moving, coarse):
-        yield descend(start=start)[0]
+        yield descend(coarse[1], start)[0]
 
 
 def _searched_starts(fixed: Volume, moving: Volume, coarse: tuple[sitk.Image, sitk.Image]) -> Iterator[Floats]:
@@ -180,14 +181,7 @@ def _searched_starts(fixed: Volume, moving: Volume, coarse: tuple[sitk.Image, si
 
 
 def _descend(
-    fixed: sitk.Image,
-    moving: sitk.Image,
-    start: Floats,
-    centre: Floats,
-    samples: int,
-    step_mm: float,
-    least_mm: float,
-    within: sitk.Image | None = None,
+    fixed: sitk.Image, moving: sitk.Image, start: Floats, centre: Floats, samples: int, step_mm: float, least_mm: float
 ) -> tuple[Floats, float]:
     """Improve a fixed-to-moving matrix by Mattes mutual information. Returns it with its cost."""
     transform = sitk.Euler3DTransform()
@@ -199,8 +193,6 @@ def _descend(
     method.SetMetricAsMattesMutualInformation(32)
     method.SetMetricSamplingStrategy(method.RANDOM)
     method.SetMetricSamplingPercentage(min(1.0, samples / fixed.GetNumberOfPixels()), _SEED)
-    if within is not None:
-        method.SetMetricFixedMask(_in_units(within))
     method.SetMetricUseFixedImageGradientFilter(False)
     method.SetMetricUseMovingImageGradientFilter(False)
     method.SetInterpolator(sitk.sitkLinear)

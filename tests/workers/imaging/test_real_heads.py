@@ -52,7 +52,9 @@ def test_two_scans_of_one_person_pass_with_a_margin_wherever_the_head_lay(scan, 
 
 
 def test_a_flair_without_its_skull_registers_to_a_t1_with_one(scan):
-    assert register(scan("proteas/day000"), scan("proteas/stripped-baseline-fla")).agreement > 1.5 * ENOUGH
+    assert (
+        register(scan("proteas/day134"), repositioned(scan("proteas/stripped-fu1-fla"), POSE)).agreement > 1.5 * ENOUGH
+    )
 
 
 def test_a_ct_lands_within_half_a_slice_of_the_t1_that_it_was_made_from(scan):
