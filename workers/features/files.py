@@ -142,7 +142,7 @@ def _check_size(path: Path, size: Sequence[int]) -> None:
 def _nrrd_unit_mm(path: Path) -> float:
     """ITK takes every length in an NRRD file for millimetres, whatever its header says."""
     with path.open("rb") as file:
-        header = b"".join(takewhile(lambda line: line.strip(), file)).decode("latin-1").lower()
+        header = b"".join(takewhile(lambda line: line not in (b"\n", b"\r\n"), file)).decode("latin-1").lower()
     fields = re.findall(r"^(?:space ?)?units: (.*)$", header, re.MULTILINE)
     units = {unit.removesuffix("s") for field in fields for unit in re.findall(r'"([^"]+)"', field)}
     lengths_mm = {_UNITS_MM.get(unit.replace("metre", "meter")) for unit in units} or {1.0}
