@@ -164,6 +164,7 @@ def _bears_on(decision: Decision, stages: Sequence[Stage], story: Story, plans: 
     for stage in stages:
         visit = stage.visit
         uids = {visit.exam.study_uid, *visit.exam.series_uids, *(d.structures.uid for d in visit.drawings)}
+        uids |= {drawing.inputs[0].header.series_uid for drawing in visit.drawings}
         if decision.subject in uids | {instance.uid for instance in stage.inputs}:
             return True
     return False

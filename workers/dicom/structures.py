@@ -38,6 +38,8 @@ class Roi:
     """Only for a segment: the slice spacing that it states, or 0."""
     side: str = ""
     """L or R, where this is one side of an ROI that has both."""
+    is_xor: bool = False
+    """Its contours are of type CLOSEDPLANAR_XOR, so what two of them share is outside."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,7 @@ class StructureSet:
         if roi.problem or not roi.rings:
             raise BadContours(roi.problem or "has no closed contours")
         if roi.slab_mm is None:
-            shape = stack(roi.rings, [*slice_steps, *self._steps, *fallback_steps])
+            shape = stack(roi.rings, [*slice_steps, *self._steps, *fallback_steps], xor=roi.is_xor)
         else:
             shape = stack_voxels(roi.rings, roi.slab_mm, slice_steps or fallback_steps)
         if not shape.volume_mm3 > 1e-3:
@@ -158,7 +160,9 @@ def _rois(dataset: Dataset, default_frame_uid: str) -> tuple[Roi, ...]:
             rings, skipped, problem = (), 0, str(error)
         frame_uid = text(item, "ReferencedFrameOfReferenceUID") or default_frame_uid
         name, stated_cc = text(item, "ROIName")[:128], dcm.number(item, "ROIVolume") or None
-        rois.append(Roi(number, name, types.get(number, ""), frame_uid, rings, stated_cc, skipped, problem))
+        is_xor = any(text(own[0], "ContourGeometricType").upper() == "CLOSEDPLANAR_XOR" for own in contours[number])
+        kind = types.get(number, "")
+        rois.append(Roi(number, name, kind, frame_uid, rings, stated_cc, skipped, problem, is_xor=is_xor))
     return tuple(sorted(rois, key=lambda roi: roi.number))
 
 

@@ -17,7 +17,7 @@ from workers.reports.pages.typesetting import typeset
 def pdf_report(draft: Draft, analysis: Analysis, issue: Issue) -> bytes:
     """Every number is the draft's, as in the SR. The analysis that made the draft gives the pixels and the doses."""
     scenes = scenes_of(analysis, draft)
-    album = album_of(draft, scenes)
+    album = album_of(draft, scenes, [stage.visit for stage in analysis.stages])
     content = {
         "heading": adaptation_heading(draft, issue),
         "summary": [summary_row(draft, lesion) for lesion in draft.lesions],

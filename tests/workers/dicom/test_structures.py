@@ -195,3 +195,11 @@ def test_a_contour_of_over_64_kb_is_read(shape, tmp_path, syntax, vr):
 
     assert shape(dataset).volume_mm3 == pytest.approx(200 * np.pi, rel=1e-5)
     assert vr == dcmread(written(dataset, tmp_path)).ROIContourSequence[0].ContourSequence[0].get_item("ContourData").VR
+
+
+def test_xor_contours_may_cross(read):
+    dataset = structures(("GTV", [*cube(), *cube(centre=(6, 0, 0))]))
+    for one in dataset.ROIContourSequence[0].ContourSequence:
+        one.ContourGeometricType = "CLOSEDPLANAR_XOR"
+    found = read(dataset)
+    assert found.shape(found.rois[0]).volume_mm3 == pytest.approx(1200)

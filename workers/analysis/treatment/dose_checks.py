@@ -11,6 +11,7 @@ from workers.analysis.treatment.entries import Entry
 from workers.analysis.treatment.plan_doses import PlanDose
 from workers.analysis.treatment.prescriptions import prescribed_solid, unnamed_prescription_gy
 from workers.analysis.visits.assembly import Visit
+from workers.imaging.dose_match import misplacement_mm
 
 LEAST_FRACTION_GY = 3.5
 """No radiosurgery of two to five fractions gives less in each."""
@@ -30,7 +31,11 @@ def checked(run: Run, entry: Entry, visit: Visit, has_unplaced_lesion: bool) -> 
     if has_unplaced_lesion and not (entry.whole_brain or any(target.mean_gy for target in entry.treated.values())):
         return replace(entry, problem=f"The target of {entry.name} may be a lesion that is on hold.")
     question = (
-        _on_kind(entry, dose) or _on_scale(entry, dose, visit) or _on_aim(entry, dose) or _on_level(entry, dose, visit)
+        _on_kind(entry, dose)
+        or _on_reg(entry, dose)
+        or _on_scale(entry, dose, visit)
+        or _on_aim(entry, dose)
+        or _on_level(entry, dose, visit)
     )
     if not question:
         return entry
@@ -66,6 +71,19 @@ def _grids_disagree(dose: PlanDose, sighting: Sighting) -> bool:
         if other.is_whole and abs(other.mean_gy - best.mean_gy) > tolerance * best.mean_gy + 0.05:
             return True
     return False
+
+
+def _on_reg(entry: Entry, dose: PlanDose) -> Question | None:
+    """A REG that only the dose came through has been checked against no image."""
+    lesions = {s: target for s, target in entry.targets.items() if target.track.kind == "metastasis"}
+    if entry.whole_brain or not lesions or not any(source.regs for source in dose.sources):
+        return None
+    solids = [s.solid for s, target in lesions.items() if target.is_named] or [s.solid for s in lesions]
+    inputs = dose.key, sorted(solid.key for solid in solids)
+    if not (off_mm := dose.cache.get("misplacement", inputs, lambda: misplacement_mm(dose.grids, solids))):
+        return None
+    problem = f"a REG puts the dose of {entry.name} about {off_mm:.0f} mm from its targets. Send a correct REG."
+    return Code.POOR_REGISTRATION, problem, [*dose.ignoring(), dose.using("It is right as it is")]
 
 
 def _on_scale(entry: Entry, dose: PlanDose, visit: Visit) -> Question | None:
