@@ -101,4 +101,4 @@ def print_hold(hold: Json) -> None:
         print(_plain(f"  {number}. {one['label']}{blanks and f' (add{blanks})'}"))
         if one.get("table"):
             counts = ",".join(one["decision"]["delivered"]).replace(" of ", "/")
-            print(_plain(f"     To correct it, add such as delivered={counts}"))
+            print(_plain(f"     To correct it, add your own numbers in this form: delivered={counts}"))

@@ -254,3 +254,8 @@ def test_approved_sets_for_different_lesions_add_up(patient):
     sets = [version([A], "First", 0, "APPROVED"), version([replace(B, name="GTV1")], "Second", 1, "APPROVED")]
     analysis = patient(visit(0).images, sets).analyse()
     assert (codes(analysis), len(analysis.result.lesions)) == ([], 2)
+
+
+def test_a_rejected_set_whose_images_never_came_holds_nothing(patient):
+    analysis = patient(contoured(0), [changed(drawn(30), ApprovalStatus="REJECTED")]).analyse()
+    assert (codes(analysis), len(analysis.result.lesions)) == ([], 2)

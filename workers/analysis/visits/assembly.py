@@ -43,11 +43,13 @@ WHOLE_HEAD_MM = 80
 def assemble(run: Run, inventory: Inventory, scans: Scans, exams: Sequence[Exam]) -> tuple[list[Visit], list[Pending]]:
     """The visits of both timelines that are ready, in time order, and those that are not."""
     contoured, pending = defaultdict(list), []
+    has_others = not all(source.content.is_rejected for source in inventory.structure_sets)
     for source in inventory.structure_sets:
-        found = link(run, inventory, exams, source)
+        is_spare = has_others and source.content.is_rejected  # nobody is asked about it, or waits for it
+        found = link(Run(run.case, run.cache) if is_spare else run, inventory, exams, source)
         if isinstance(found, Link):
             contoured[found.exam].append(found)
-        elif found:
+        elif found and not is_spare:
             pending.append(replace(found, for_regions=has_only_regions(source.content, run.case.rules)))
     links = {home: own for exam, ties in contoured.items() for home, own in divide(run, inventory, exam, ties).items()}
     readable = {(exam.day, exam.for_regions) for exam in links if exam.day}
@@ -83,7 +85,8 @@ def _visit(
     exams: Sequence[Exam],
     people: list[Person],
 ) -> Visit:
-    scan = _choose_scan(run, inventory, scans, exam, links)
+    standing = [one for one in links if not one.source.content.is_rejected]
+    scan = _choose_scan(run, inventory, scans, exam, standing or links)
     ignore = ignoring("this study", exam.study_uid)
     if disputed := [one.uid for one in scan.instances if one.uid in inventory.disputed]:
         for sop_uid in disputed:
