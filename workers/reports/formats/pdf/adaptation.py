@@ -16,7 +16,7 @@ from workers.reports.report import Issue
 def adaptation_pdf(draft: Draft, issue: Issue) -> bytes:
     """Every number is the draft's, as in the SR. The analysis that made the draft gives the pixels and the doses."""
     scenes = scenes_of(draft.analysis, draft.result, draft.scans)
-    album = album_of(draft, scenes)
+    album = album_of(draft, scenes, [stage.visit for stage in draft.analysis.stages])
     content = {
         "heading": adaptation_heading(draft, issue),
         "summary": [summary_row(draft, lesion) for lesion in draft.lesions],
