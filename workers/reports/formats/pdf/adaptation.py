@@ -16,7 +16,7 @@ from workers.reports.report import Issue
 def adaptation_pdf(report: AdaptationReport, issue: Issue) -> bytes:
     """Every number is the report's, as in the SR. The analysis that made the report gives the pixels and the doses."""
     scenes = scenes_of(report.analysis, report.result, report.scans)
-    album = album_of(report, scenes)
+    album = album_of(report, scenes, [tracked.visit for tracked in report.analysis.tracked_visits])
     content = {
         "heading": adaptation_heading(report, issue),
         "summary": [summary_row(report, lesion) for lesion in report.lesions],

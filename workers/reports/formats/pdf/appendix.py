@@ -24,12 +24,8 @@ def appendix(report: AdaptationReport, issue: Issue, album: Album) -> dict[str, 
             for o in lesion.observations
             if (stated := o.stated_volume_mm3) and (ours := o.volume_mm3)
         ],
-        "registrations": [
-            {"caption": f"{day(one.date)} (dimmed) with {day(report.time_points[-1].date)}", "slices": slices}
-            for one in report.time_points
-            if (slices := album.registrations.get(one.key))
-        ],
-        "inputs": [(day(one.date), list(_scan(report, one))) for one in report.time_points],
+        "registrations": list(_registrations(report, album)),
+        "inputs": [(day(one.date), list(_scan(report, one, album))) for one in report.time_points],
         "objects": [
             (UID(one.header.sop_class).name.removesuffix(" Storage"), one.uid)
             for one in dict.fromkeys(report.evidence)
@@ -44,7 +40,19 @@ def appendix(report: AdaptationReport, issue: Issue, album: Album) -> dict[str, 
     }
 
 
-def _scan(report: AdaptationReport, time_point: TimePoint) -> Iterator[str]:
+def _registrations(report: AdaptationReport, album: Album) -> Iterator[dict[str, object]]:
+    for one in report.time_points:
+        if slices := album.registrations.get(one.key):
+            yield {"caption": f"{day(one.date)} (dimmed) with {day(report.time_points[-1].date)}", "slices": slices}
+    for one in report.time_points:
+        for carried in album.carried.get(one.key, ()):
+            yield {
+                "caption": f"{carried.series.name} (dimmed) with the MR of {day(one.date)}",
+                "slices": carried.slices,
+            }
+
+
+def _scan(report: AdaptationReport, time_point: TimePoint, album: Album) -> Iterator[str]:
     stack, acquisition = report.scans[time_point.key], time_point.acquisition
     voxel = " \N{MULTIPLICATION SIGN} ".join(f"{mm:.3g}" for mm in time_point.voxel_mm)
     parts = [stack.name, f"{len(stack.places)} slices", f"{voxel} mm"]
@@ -57,6 +65,9 @@ def _scan(report: AdaptationReport, time_point: TimePoint) -> Iterator[str]:
     yield from (f'Plan "{plan}"' for plan in dict.fromkeys(dose.plan for dose in doses if dose and dose.plan))
     if time_point.registration_agreement is not None:
         yield f"Registration to an earlier scan: agreement {time_point.registration_agreement:.2f} ({ENOUGH} passes)"
+    for carried in album.carried.get(time_point.key, ()):
+        how = "by the planning system" if carried.is_from_reg else "here"
+        yield f"{carried.series.name}, registered {how}: agreement {carried.agreement:.2f} ({ENOUGH} passes)"
     yield f"Series {time_point.series_uid}"
 
 
