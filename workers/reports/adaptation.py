@@ -209,6 +209,7 @@ def _bears_on(
     for tracked in tracked_visits:
         visit = tracked.visit
         uids = {visit.exam.study_uid, *visit.exam.series_uids, *(d.structures.uid for d in visit.drawings)}
+        uids |= {drawing.inputs[0].header.series_uid for drawing in visit.drawings}
         if decision.subject in uids | {instance.uid for instance in tracked.inputs}:
             return True
     return False

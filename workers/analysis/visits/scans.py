@@ -7,7 +7,7 @@ from workers.analysis.case import Run
 from workers.dicom.dataset import Unreadable
 from workers.dicom.series import Stack, load
 from workers.imaging.registration import fitting
-from workers.imaging.registration.fitting import RigidFit
+from workers.imaging.registration.fitting import RigidFit, Sketch
 from workers.imaging.volume import Floats, Volume
 
 _KEYS: WeakKeyDictionary[Stack, str] = WeakKeyDictionary()
@@ -37,7 +37,7 @@ class Scans:
 
         def attempt() -> str:
             try:
-                self._sketch(stack)
+                self.sketch(stack)
             except Unreadable as error:
                 return str(error)
             return ""
@@ -46,14 +46,22 @@ class Scans:
 
     def register(self, fixed: Stack, moving: Stack) -> RigidFit:
         inputs = key_of(fixed), key_of(moving)
-        return self._cache.get("fit", inputs, lambda: fitting.register(self._sketch(fixed), self._sketch(moving)))
+        return self._cache.get("fit", inputs, lambda: fitting.register(self.sketch(fixed), self.sketch(moving)))
 
     def check(self, fixed: Stack, moving: Stack, matrix: Floats) -> RigidFit:
         inputs = key_of(fixed), key_of(moving), matrix.tolist()
+        return self._cache.get("check", inputs, lambda: fitting.check(self.sketch(fixed), self.sketch(moving), matrix))
+
+    def copy_of(self, original: Stack, other: Stack) -> Floats | None:
+        """If two stacks have the same images, whatever their UIDs and scale: the matrix from the other to the first."""
+        if sorted(original.grid.size) != sorted(other.grid.size):
+            return None
+        inputs = key_of(original), key_of(other)
         return self._cache.get(
-            "check", inputs, lambda: fitting.check(self._sketch(fixed), self._sketch(moving), matrix)
+            "same images", inputs, lambda: fitting.of_copy(self.sketch(original), self.sketch(other))
         )
 
-    def _sketch(self, stack: Stack) -> Volume:
+    def sketch(self, stack: Stack) -> Sketch:
+        """The small copy of a scan on which it is registered."""
         is_ct = stack.header.acquisition is None
         return self._cache.get("sketch", key_of(stack), lambda: fitting.sketch(self.volume(stack), ct=is_ct))

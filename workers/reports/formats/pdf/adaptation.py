@@ -16,7 +16,7 @@ from workers.reports.report import Issue
 def adaptation_pdf(report: AdaptationReport, issue: Issue) -> bytes:
     """Typeset the adaptation report. Its numbers are the report's, as in the SR; the analysis gives the pictures."""
     scenes = scenes_of(report.analysis, report.result, report.scans)
-    album = album_of(report, scenes)
+    album = album_of(report, scenes, [tracked.visit for tracked in report.analysis.tracked_visits])
     content = {
         "heading": adaptation_heading(report, issue),
         "summary": [summary_row(report, lesion) for lesion in report.lesions],
