@@ -231,9 +231,11 @@ class Simulation:
 
         for hold in first.result.holds:
             _answer(person, first, history, hold, owners)
+        asked = [owners[uid] for one in person.decisions for uid in getattr(one.decision, "uids", ())]
+        answered = [twin for one in asked for twin in _alike(history, one) if twin.scan == one.scan]
         # What no file shows, the physicist has to tell unasked.
         for uid, plan in ((entry.uid, owners[entry.uid]) for entry in first.entries):
-            if plan in kinds:
+            if plan in kinds and plan not in answered:
                 person.decide("fractions", **_named(first, uid), delivered=plan.delivered, planned=plan.fractions)
         for _ in range(3):
             analysis = person.analyse(commit=False) if person.decisions else analysis
