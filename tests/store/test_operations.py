@@ -9,6 +9,7 @@ import pytest
 
 from service.actions import outcomes
 from service.actions.actor import Actor
+from service.actions.cohorts import StoredSite
 from service.actions.deciding import decide as decide_checked
 from service.actions.importing import store_all
 from service.operations import erasing
@@ -220,12 +221,14 @@ def test_erasure_follows_a_study_to_the_patients_who_had_it_before(home, databas
         outbox.issue(tx, former, outbox.StoredReport("adaptation", "t", 1, "f", first, "s", {}, {}, result, False))
         for uid in (own, moved):
             tx.run("INSERT INTO feature_sets VALUES (%(id)s, %(key)s, '', '', '{}', '{}')", id=former, key=f"of {uid}")
-            decide_checked(tx, former, {"kind": "same_person", "study": uid}, "tester", "asked")
-        decide_checked(tx, former, {"kind": "label_map", "series": f"{moved}.0", "file": label_map}, "tester", "asked")
+            decide_checked(tx, former, {"kind": "same_person", "study": uid}, Actor("tester"), "asked")
+        decide_checked(
+            tx, former, {"kind": "label_map", "series": f"{moved}.0", "file": label_map}, Actor("tester"), "asked"
+        )
         owners = [former]
         for name in (f"BETWEEN {first}", f"OWNER {first}"):
             decide_checked(
-                tx, owners[-1], {"kind": "move_study", "study": moved, "to_patient": name}, "tester", "asked"
+                tx, owners[-1], {"kind": "move_study", "study": moved, "to_patient": name}, Actor("tester"), "asked"
             )
             owners.append((owner := patients.named(tx, name)).id)
         if analysed_again:
@@ -252,7 +255,7 @@ def test_erasure_follows_a_study_to_the_patients_who_had_it_before(home, databas
 def test_a_decision_about_what_is_no_dose_of_the_patient_is_refused(database, dose):
     fields = {"kind": "fractions", "dose": dose, "delivered": 3}
     with pytest.raises(ValueError, match=f"has no dose {dose}"), database.transaction() as tx:
-        decide_checked(tx, with_studies(tx, "NO DOSE", "9.1"), fields, "tester", "asked")
+        decide_checked(tx, with_studies(tx, "NO DOSE", "9.1"), fields, Actor("tester"), "asked")
 
 
 def staged(tx, patient_id):
@@ -275,7 +278,9 @@ def test_an_outcome_that_stands_is_not_imported_again(database, tmp_path):
     with database.transaction() as tx:
         number = staged(tx, "STAGED")
         assert [outcomes.import_table(tx, table, Actor("tester"), "the chart") for _ in range(2)] == [2, 0]
-        decide_checked(tx, number, {"kind": "outcome", "roi": "7.2:1", "assessable": False}, "tester", "a correction")
+        decide_checked(
+            tx, number, {"kind": "outcome", "roi": "7.2:1", "assessable": False}, Actor("tester"), "a correction"
+        )
         assert [outcomes.import_table(tx, table, Actor("tester"), "the chart") for _ in range(2)] == [1, 0]
         tx.run("DELETE FROM jobs")
 
@@ -295,7 +300,7 @@ def test_a_faulty_necrosis_outcome_is_refused_at_the_column_to_correct(database,
     (tmp_path / "entries.csv").write_text(f"{head}\nGRADED,{cells}\n")
     with pytest.raises(ValueError, match=f"row 2, column {fault}"), database.transaction() as tx:
         staged(tx, "GRADED")
-        entry_table.import_table(tx, tmp_path / "entries.csv", "tester", "the chart")
+        entry_table.import_table(StoredSite(tx, Actor("tester"), "the chart"), tmp_path / "entries.csv")
 
 
 def test_probe_looks_for_the_console_on_the_port_that_serve_was_given(home, database):
