@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -34,6 +35,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip("only root can make the network and mount namespaces"))
     # The slow files first, so that no process is left working alone at the end.
     items.sort(key=lambda item: [not item.nodeid.startswith(f"tests/{slow}/") for slow in ("system", "models")])
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # or each collection of garbage would visit all that the tests have imported
 
 
 @pytest.fixture(scope="session")

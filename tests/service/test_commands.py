@@ -10,7 +10,7 @@ from service.phantom import encoding
 from service.phantom.anatomy import PhantomLesion
 from service.phantom.patient import PhantomVisit
 from service.plurals import counted, share
-from tests.support.sites import run
+from tests.support.sites import call, run
 
 
 def loaded_by(modules):
@@ -74,7 +74,7 @@ def test_analyze_lists_a_held_patient_beside_the_others_and_takes_decisions(tmp_
         encoding.save(PhantomVisit(patient_id, 0, [lesion], spacing_mm=(2, 2, 2)).objects, tmp_path / "in")
 
     def patients(*options, status):
-        run("analyze", tmp_path / "in", "--out", tmp_path / "out", *options, status=status)
+        call("analyze", tmp_path / "in", "--out", tmp_path / "out", *options, status=status)
         return json.loads((tmp_path / "out" / "result.json").read_text())["patients"]
 
     held, fine = patients(status=3)

@@ -1,19 +1,23 @@
 """The real service as a child process, with DCMTK as the planning system and the PACS."""
 
+import gc
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import psycopg
 import pydicom
 from psycopg.rows import namedtuple_row
 
+from service.cli.main import main
 from service.phantom import encoding
 from service.runtime.processes import free_port, is_listening
 from service.runtime.site import opened
@@ -35,10 +39,32 @@ def until(condition, seconds=120):
 
 
 def run(*arguments, status=0, **options):
+    """`deltaomics` as a process of its own, for a test of all that it prints or of what it does to its process."""
     options.setdefault("env", ENVIRONMENT)
     done = subprocess.run([DELTAOMICS, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def call(*arguments, status=0):
+    """`deltaomics` in this process, which saves a second or more of imports. Returns its standard output."""
+    output, errors, ended, umask = io.StringIO(), io.StringIO(), None, os.umask(0o022)
+    with (
+        patch.dict(os.environ, ENVIRONMENT, clear=True),
+        patch.multiple(sys, argv=[DELTAOMICS, *map(str, arguments)], stdin=io.StringIO()),
+        patch.object(gc, "freeze"),
+        redirect_stdout(output),
+        redirect_stderr(errors),
+    ):
+        try:
+            main()
+        except SystemExit as end:
+            ended = end.code
+        finally:
+            os.umask(umask)
+    gc.collect()  # A command leaves its database connections for the end of its process to close.
+    assert ended == status, output.getvalue() + errors.getvalue()
+    return output.getvalue()
 
 
 class Pacs:
@@ -140,6 +166,9 @@ class Site:
         return (self.folder / "log").read_text()
 
     def command(self, *arguments, status=0):
+        """On a stopped site a command starts servers of its own, so it gets a process of its own."""
+        if self.process and self.process.poll() is None:
+            return call(*arguments, "--home", self.home, status=status)
         return run(*arguments, "--home", self.home, status=status).stdout
 
     def json(self, *arguments, status=0):

@@ -10,7 +10,7 @@ import pydicom
 import pytest
 from pydicom.uid import generate_uid
 
-from tests.support.sites import DCMTK, Site, content, run, volumes_mm3, words
+from tests.support.sites import DCMTK, Site, call, content, volumes_mm3, words
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +140,7 @@ def test_without_plans_volumes_and_doses_are_the_same(site, course, tmp_path):
 
 
 def test_analyze_gives_the_services_numbers(site, course, tmp_path):
-    run("analyze", course, "--out", tmp_path)
+    call("analyze", course, "--out", tmp_path)
     [patient] = json.loads((tmp_path / "result.json").read_text())["patients"]
     for offline, served in zip(patient["lesions"][0]["observations"], measured(site, "RPRO01"), strict=True):
         assert (offline["role"], offline["volume_mm3"], *offline["centroid_mm"]) == (

@@ -49,7 +49,7 @@ def test_a_backup_taken_under_load_restores_into_an_empty_home_with_the_same_res
     site.storescu(files[0][:-1])
     site.command("backup", tmp_path / "first")
     with ThreadPoolExecutor(1) as pool:
-        backing_up = pool.submit(site.command, "backup", tmp_path / "backup", "--reuse", tmp_path / "first")
+        backing_up = pool.submit(run, "backup", tmp_path / "backup", "--reuse", tmp_path / "first", "--home", site.home)
         # One object an association, so that objects keep arriving, and are analysed, for as long as the backup takes.
         for path in [files[0][-1], *files[1]]:
             site.storescu([path])

@@ -10,7 +10,7 @@ import pytest
 from models.files.model_file import ModelFile
 from service.phantom import encoding
 from service.phantom.patient import course
-from tests.support.sites import Site, run, until, words
+from tests.support.sites import Site, call, run, until, words
 
 SPACING_MM = (2, 2, 2.5)
 PATIENTS, LESIONS = 11, 4
@@ -166,7 +166,7 @@ def test_an_active_model_reaches_new_reports_and_is_scored_as_outcomes_arrive(si
     assert [0 <= one.percentile <= 100 for one in site.sql(query, pre.patient_id, signature)] == [True] * 3
     assert signature not in words(report)
 
-    run("analyze", tmp_path / "new", "--out", tmp_path, "--model", trained["released"])
+    call("analyze", tmp_path / "new", "--out", tmp_path, "--model", trained["released"])
     [offline] = json.loads((tmp_path / "result.json").read_text())["patients"]
     predictions = [lesion["observations"][1]["prediction"] for lesion in offline["lesions"]]
     assert [(p["probability"], p["low"], p["high"], p["perturbations"]) for p in predictions] == [
