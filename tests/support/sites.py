@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import lru_cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -67,6 +68,12 @@ def call(*arguments, status=0):
     return output.getvalue()
 
 
+@lru_cache(maxsize=1024)
+def _read(path, _modified_ns):
+    """Tests poll the PACS ten times a second."""
+    return pydicom.dcmread(path)
+
+
 class Pacs:
     def __init__(self, folder):
         self.folder, self.port, self.process = folder, free_port(), None
@@ -105,7 +112,7 @@ class Pacs:
 
     def received(self, patient_id, modality="SR"):
         """A patient's objects, by study date and then revision."""
-        found = [pydicom.dcmread(path) for path in self.folder.iterdir() if path.is_file()]
+        found = [_read(path, path.stat().st_mtime_ns) for path in self.folder.iterdir() if path.is_file()]
         own = [one for one in found if (one.PatientID, one.Modality) == (patient_id, modality)]
         return sorted(own, key=lambda one: (one.StudyDate, one.InstanceNumber))
 
@@ -116,6 +123,7 @@ class Site:
     def __init__(self, folder, settings="", options=()):
         self.folder, self.home, self.pacs = folder, folder / "home", Pacs(folder / "pacs")
         self.dicom_port, self.http_port, self.options, self.process = free_port(), free_port(), options, None
+        self._connection = None
         self.home.mkdir()
         (self.home / "deltaomics.toml").write_text(settings)
 
@@ -132,6 +140,8 @@ class Site:
             self.stop()
         finally:
             self.pacs.stop()
+            if self._connection:
+                self._connection.close()
 
     def start(self):
         ports = ["--dicom-port", str(self.dicom_port), "--http-port", str(self.http_port)]
@@ -175,9 +185,17 @@ class Site:
         return json.loads(self.command(*arguments, "--json", status=status))
 
     def sql(self, query, *parameters):
-        with psycopg.connect(Home.at(self.home).database_url, row_factory=namedtuple_row) as connection:
-            cursor = connection.execute(query, parameters or None)
-            return cursor.fetchall() if cursor.description else None
+        cursor = self._connected().execute(query, parameters or None)
+        return cursor.fetchall() if cursor.description else None
+
+    def _connected(self):
+        """One connection for as long as the server lives, since each new one costs a process and tests poll."""
+        if self._connection:
+            with suppress(psycopg.OperationalError):
+                self._connection.execute("")
+                return self._connection
+        self._connection = psycopg.connect(Home.at(self.home).database_url, autocommit=True, row_factory=namedtuple_row)
+        return self._connection
 
     def storescu(self, paths, *options, check=True):
         command = [DCMTK / "storescu", "-R", "-aec", "DELTAOMICS", *options, "127.0.0.1", str(self.dicom_port), *paths]
