@@ -12,6 +12,7 @@ import pytest
 from tests.support.sites import ENVIRONMENT
 
 CHECKOUT = Path(__file__).parents[2]
+OUTSIDE = {name: value for name, value in ENVIRONMENT.items() if name != "PYTHONPATH"}
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,7 @@ def installed(tmp_path_factory):
     folder, uv = tmp_path_factory.mktemp("installed"), shutil.which("uv") or CHECKOUT / ".tools/bin/uv"
 
     def call(*arguments):
-        subprocess.run([uv, *arguments, "--quiet"], cwd=CHECKOUT, check=True, env=ENVIRONMENT)
+        subprocess.run([uv, *arguments, "--quiet"], cwd=CHECKOUT, check=True, env=OUTSIDE)
 
     call("build", "--wheel", "--out-dir", folder)
     call("export", "--frozen", "--no-dev", "--no-emit-project", "--no-hashes", "--output-file", folder / "locked.txt")
@@ -28,7 +29,7 @@ def installed(tmp_path_factory):
 
     def deltaomics(*arguments):
         done = subprocess.run(
-            [folder / "env/bin/deltaomics", *arguments], cwd=folder, env=ENVIRONMENT, capture_output=True, text=True
+            [folder / "env/bin/deltaomics", *arguments], cwd=folder, env=OUTSIDE, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
         return done.stdout
