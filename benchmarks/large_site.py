@@ -12,6 +12,7 @@ from models.pulsar.signature import freeze_signature
 from service import accounts
 from service.actions import registry
 from service.actions.actor import Actor
+from service.actions.cohorts import StoredSite
 from service.actions.importing import store_all, wait_until_analysed
 from service.phantom import encoding
 from service.phantom.patient import course
@@ -85,7 +86,8 @@ def add_originals(home: Home) -> None:
             gained = store_all(home, database, find([folder], folder, _unseen, _unseen), _unseen)
             wait_until_analysed(database, gained, _unseen)
         with database.transaction() as tx:
-            rows = 5 * list(cohort.rows(tx, cohort.gather(tx, need_outcome=False), "paper"))
+            site = StoredSite(tx)
+            rows = 5 * list(cohort.rows(site, cohort.cohort_among(site.results(), need_outcome=False), "paper"))
             names = [f"P{number}" for number in range(len(rows))]
             signature = freeze_signature(rows, names, paper_profile_hash=PROFILES["paper"].hash, synthetic=True)
             registry.add(tx, signature, Actor("benchmark"))
