@@ -1,16 +1,22 @@
 # Needs Python 3.11 or later, make and a C compiler. Everything else is fetched.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
-.PHONY: install demo test kernels lint benchmarks
+.PHONY: install demo test test-slow kernels lint benchmarks
 
 install: .venv/installed
 
 demo: install
 	.venv/bin/deltaomics demo --exit
 
+RUN_TESTS := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=1 \
+	.venv/bin/pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+
 test: kernels
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=1 \
-		.venv/bin/pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder $(PYTEST)
+	$(RUN_TESTS) -m "not slow" $(PYTEST)
+
+# The rest: the installed wheel, the browser, faults, backups, upgrades, and training on a site's own patients.
+test-slow: kernels
+	$(RUN_TESTS) -m slow $(PYTEST)
 
 # Compiled once here, or each test process would compile them.
 kernels: install

@@ -18,6 +18,8 @@ OUTSIDE_TOOLS = {
     "tests/system/test_network": ("Orthanc", "openssl", "ip"),
     "tests/workers/reports/": ("dsrdump", "dciodvfy", "pdftoppm"),
 }
+# So that no process is left working alone at the end.
+LONGEST_FIRST = ("system/test_install", "system/test_learning", "models/pulsar/", "system/", "models/")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,8 +35,7 @@ def pytest_collection_modifyitems(items):
     for item in items if os.geteuid() else ():
         if item.nodeid.startswith("tests/system/test_network"):
             item.add_marker(pytest.mark.skip("only root can make the network and mount namespaces"))
-    # The slow files first, so that no process is left working alone at the end.
-    items.sort(key=lambda item: [not item.nodeid.startswith(f"tests/{slow}/") for slow in ("system", "models")])
+    items.sort(key=lambda item: [not item.nodeid.startswith(f"tests/{place}") for place in LONGEST_FIRST])
 
 
 def pytest_collection_finish():

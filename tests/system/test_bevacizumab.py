@@ -15,6 +15,8 @@ from service.phantom import encoding, flair
 from tests.support.consoles import PASSWORD, log_in
 from tests.support.sites import DCMTK, Site, content, run, until, volumes_mm3, words
 
+pytestmark = pytest.mark.slow
+
 SMALL = (2, 2, 4), (140, 88, 84)
 COHORT = [flair.treated(seed, *SMALL) for seed in range(15)]
 NEW = flair.treated(18, *SMALL)

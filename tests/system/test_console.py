@@ -21,6 +21,8 @@ from tests.support import consoles
 from tests.support.consoles import MARKED_ID, MARKED_NAME, MARKED_ROI, MARKUP, objects
 from tests.support.sites import Site
 
+pytestmark = pytest.mark.slow
+
 PATIENCE_MS = 240_000
 FIRST, SECOND = consoles.doubtful(MARKED_ID, MARKED_ROI)
 

@@ -51,6 +51,7 @@ def test_compose_has_no_default_secret(lacking):
     assert f"Set {lacking} in .env" in refused.stderr
 
 
+@pytest.mark.slow
 def test_composes_commands_and_environment_make_a_working_site_that_can_be_backed_up(tmp_path):
     site, home, pacs = tmp_path / "site", tmp_path / "home", Pacs(tmp_path / "pacs")
     services = json.loads(compose(SITE_FOLDER=str(site), WORKERS="2", **SECRETS).stdout)["services"]

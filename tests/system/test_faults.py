@@ -28,6 +28,8 @@ from tests.support.peers.network import association_to
 from tests.support.sites import DCMTK, ENVIRONMENT, Site, content, run, until, volumes_mm3, words
 from workers.tasks import waking
 
+pytestmark = pytest.mark.slow
+
 LESION = PhantomLesion("GTV1", (20, -10, 10), (9, 9, 9))
 SETTINGS = "[rules.waits]\nquiet_s = 1\ndeadline_s = 8\n[work]\nlease_s = 4\nprocesses = 1\nmemory_limit_mb = 800\n"
 

@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.sites import ENVIRONMENT
 
+pytestmark = pytest.mark.slow
+
 CHECKOUT = Path(__file__).parents[2]
 OUTSIDE = {name: value for name, value in ENVIRONMENT.items() if name != "PYTHONPATH"}
 

@@ -16,6 +16,8 @@ from store.home import Home
 from tests.support import faults
 from tests.support.sites import Site, run
 
+pytestmark = pytest.mark.slow
+
 
 def visit(patient_id, day=0):
     return PhantomVisit(

@@ -12,6 +12,8 @@ from service.phantom import encoding
 from service.phantom.patient import course
 from tests.support.sites import Site, call, run, until, words
 
+pytestmark = pytest.mark.slow
+
 SPACING_MM = (2, 2, 2.5)
 PATIENTS, LESIONS = 11, 4
 QUICKLY = ["--repeats", 2, "--paper-repeats", 2, "--no-umap"]

@@ -22,6 +22,8 @@ from tests.support.exports import History, Plan
 from tests.support.sites import DCMTK, Site, content, until, words
 from tests.workers.analysis.clinic import mean_gy
 
+pytestmark = pytest.mark.slow
+
 REPORTS = "SELECT id, patient, revision, sop_uid, fingerprint, content FROM reports ORDER BY id"
 
 

@@ -35,7 +35,7 @@ def site_table(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def study(site_table):
-    return Study.open(site_table, Settings(repeats=1, paper_repeats=2))
+    return Study.open(site_table, Settings(repeats=1, paper_repeats=2, umap=False))
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,14 @@ from tests.support.cohorts.pulsar_cohorts import Simulated, simulate
 SEVEN = ["mr1", "mr2", "delta_mr", "dose1", "dose2", "delta_dose", "efs"]
 
 
+@pytest.fixture(scope="module")
+def with_umap(site_table, study, results, tmp_path_factory):
+    """The study, its results and its outputs, with the one unit that takes a minute to compile."""
+    whole = Study.open(site_table, study.settings.model_copy(update={"umap": True}))
+    done = results | {unit: whole.run(unit) for unit in whole.pending(results)}
+    return whole, done, write_outputs(whole, done, tmp_path_factory.mktemp("with_umap"), {"MR $HHL": np.eye(8)})
+
+
 def test_the_summary_names_every_model_and_one_released_file(trained):
     summary = json.loads((trained.report.parent / "summary.json").read_text())
     assert list(summary["paper"]) == SEVEN
@@ -38,7 +46,9 @@ def test_the_elastic_net_is_offered_no_unstable_feature(study):
     assert withheld == {"mr1__f001", "mr2__f001", "delta_mr__f001"}
 
 
-def test_units_give_the_same_bytes_in_any_order_and_through_json(site_table, study, results, trained, tmp_path):
+@pytest.mark.slow
+def test_units_give_the_same_bytes_in_any_order_and_through_json(site_table, with_umap, tmp_path):
+    study, results, trained = with_umap
     elsewhere, again = Study.open(site_table, study.settings), {}
     while units := elsewhere.pending(again):
         again[units[-1]] = json.loads(json.dumps(elsewhere.run(units[-1]), sort_keys=True, allow_nan=False))
@@ -61,7 +71,9 @@ def test_an_incomplete_study_writes_nothing(study, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_report_holds_every_table_and_figure_and_fetches_nothing(trained):
+@pytest.mark.slow
+def test_the_report_holds_every_table_and_figure_and_fetches_nothing(with_umap):
+    *_, trained = with_umap
     html = trained.report.read_text("utf-8")
     titles = " ".join(re.findall("<h3>(.*?)</h3>", html))
     for title in (
