@@ -14,7 +14,7 @@ RUN_TESTS := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 ITK_GLOBAL_DEFAULT_NUMBER_
 test: kernels
 	$(RUN_TESTS) -m "not slow" $(PYTEST)
 
-# The rest: the installed wheel, the browser, faults, backups, upgrades, and training on a site's own patients.
+# The rest: the installed wheel, the browser, the network, faults, backups, upgrades, and training at a site.
 test-slow: kernels
 	$(RUN_TESTS) -m slow $(PYTEST)
 

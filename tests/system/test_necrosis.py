@@ -26,6 +26,8 @@ from tests.workers.reports.issuing import pages
 from workers.assessments.necrosis import cohort, entry_table
 from workers.assessments.necrosis.findings import NecrosisFindings
 
+pytestmark = pytest.mark.slow
+
 MODEL = white_matter_model()
 
 

@@ -26,6 +26,8 @@ from tests.support.sites import DELTAOMICS, ENVIRONMENT, Site, run, until, volum
 from workers.dicom.writing import item
 from workers.network.commitment import PUSH_MODEL
 
+pytestmark = pytest.mark.slow
+
 LESION = PhantomLesion("GTV1", (20, -10, 10), (9, 9, 9))
 SETTINGS = """
 [work]

@@ -33,6 +33,8 @@ from workers.network import commitment
 from workers.network.associations import echo
 from workers.network.sending import send
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = """
 [dicom]
 address = "127.0.0.1"

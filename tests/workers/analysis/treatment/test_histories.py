@@ -193,6 +193,7 @@ def test_a_site_can_say_what_a_plan_of_five_pulses_covers(sent, covers, gy, role
     assert (codes(analysis), means_gy(analysis)[0], column(analysis, "role")[1]) == ([], near(inside(gy)), role)
 
 
+@pytest.mark.slow
 def test_simulated_histories_give_no_wrong_sum_and_truthful_answers_give_every_one(tmp_path):
     """`benchmarks.treatments` runs a thousand."""
     simulation = Simulation(tmp_path)
