@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -17,6 +18,8 @@ OUTSIDE_TOOLS = {
     "tests/system/test_network": ("Orthanc", "openssl", "ip"),
     "tests/workers/reports/": ("dsrdump", "dciodvfy", "pdftoppm"),
 }
+# So that no process is left working alone at the end.
+LONGEST_FIRST = ("system/test_install", "system/test_learning", "models/pulsar/", "system/", "models/")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -32,8 +35,12 @@ def pytest_collection_modifyitems(items):
     for item in items if os.geteuid() else ():
         if item.nodeid.startswith("tests/system/test_network"):
             item.add_marker(pytest.mark.skip("only root can make the network and mount namespaces"))
-    # The slow files first, so that no process is left working alone at the end.
-    items.sort(key=lambda item: [not item.nodeid.startswith(f"tests/{slow}/") for slow in ("system", "models")])
+    items.sort(key=lambda item: [not item.nodeid.startswith(f"tests/{place}") for place in LONGEST_FIRST])
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # or each collection of garbage would visit all that the tests have imported
 
 
 @pytest.fixture(scope="session")

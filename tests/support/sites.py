@@ -1,19 +1,24 @@
 """The real service as a child process, with DCMTK as the planning system and the PACS."""
 
+import gc
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import lru_cache
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import psycopg
 import pydicom
 from psycopg.rows import namedtuple_row
 
+from service.cli.main import main
 from service.phantom import encoding
 from service.runtime.processes import free_port, is_listening
 from service.runtime.site import opened
@@ -35,10 +40,38 @@ def until(condition, seconds=120):
 
 
 def run(*arguments, status=0, **options):
+    """`deltaomics` as a process of its own, for a test of all that it prints or of what it does to its process."""
     options.setdefault("env", ENVIRONMENT)
     done = subprocess.run([DELTAOMICS, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def call(*arguments, status=0):
+    """`deltaomics` in this process, which saves a second or more of imports. Returns its standard output."""
+    output, errors, ended, umask = io.StringIO(), io.StringIO(), None, os.umask(0o022)
+    with (
+        patch.dict(os.environ, ENVIRONMENT, clear=True),
+        patch.multiple(sys, argv=[DELTAOMICS, *map(str, arguments)], stdin=io.StringIO()),
+        patch.object(gc, "freeze"),
+        redirect_stdout(output),
+        redirect_stderr(errors),
+    ):
+        try:
+            main()
+        except SystemExit as end:
+            ended = end.code
+        finally:
+            os.umask(umask)
+    gc.collect()  # A command leaves its database connections for the end of its process to close.
+    assert ended == status, output.getvalue() + errors.getvalue()
+    return output.getvalue()
+
+
+@lru_cache(maxsize=1024)
+def _read(path, _modified_ns):
+    """Tests poll the PACS ten times a second."""
+    return pydicom.dcmread(path)
 
 
 class Pacs:
@@ -79,7 +112,7 @@ class Pacs:
 
     def received(self, patient_id, modality="SR"):
         """A patient's objects, by study date and then revision."""
-        found = [pydicom.dcmread(path) for path in self.folder.iterdir() if path.is_file()]
+        found = [_read(path, path.stat().st_mtime_ns) for path in self.folder.iterdir() if path.is_file()]
         own = [one for one in found if (one.PatientID, one.Modality) == (patient_id, modality)]
         return sorted(own, key=lambda one: (one.StudyDate, one.InstanceNumber))
 
@@ -90,6 +123,7 @@ class Site:
     def __init__(self, folder, settings="", options=()):
         self.folder, self.home, self.pacs = folder, folder / "home", Pacs(folder / "pacs")
         self.dicom_port, self.http_port, self.options, self.process = free_port(), free_port(), options, None
+        self._connection = None
         self.home.mkdir()
         (self.home / "deltaomics.toml").write_text(settings)
 
@@ -106,6 +140,8 @@ class Site:
             self.stop()
         finally:
             self.pacs.stop()
+            if self._connection:
+                self._connection.close()
 
     def start(self):
         ports = ["--dicom-port", str(self.dicom_port), "--http-port", str(self.http_port)]
@@ -140,15 +176,26 @@ class Site:
         return (self.folder / "log").read_text()
 
     def command(self, *arguments, status=0):
+        """On a stopped site a command starts servers of its own, so it gets a process of its own."""
+        if self.process and self.process.poll() is None:
+            return call(*arguments, "--home", self.home, status=status)
         return run(*arguments, "--home", self.home, status=status).stdout
 
     def json(self, *arguments, status=0):
         return json.loads(self.command(*arguments, "--json", status=status))
 
     def sql(self, query, *parameters):
-        with psycopg.connect(Home.at(self.home).database_url, row_factory=namedtuple_row) as connection:
-            cursor = connection.execute(query, parameters or None)
-            return cursor.fetchall() if cursor.description else None
+        cursor = self._connected().execute(query, parameters or None)
+        return cursor.fetchall() if cursor.description else None
+
+    def _connected(self):
+        """One connection for as long as the server lives, since each new one costs a process and tests poll."""
+        if self._connection:
+            with suppress(psycopg.OperationalError):
+                self._connection.execute("")
+                return self._connection
+        self._connection = psycopg.connect(Home.at(self.home).database_url, autocommit=True, row_factory=namedtuple_row)
+        return self._connection
 
     def storescu(self, paths, *options, check=True):
         command = [DCMTK / "storescu", "-R", "-aec", "DELTAOMICS", *options, "127.0.0.1", str(self.dicom_port), *paths]
