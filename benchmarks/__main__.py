@@ -30,6 +30,12 @@ def commands() -> dict[str, list[list[str]]]:
     return found
 
 
+def module_of(name: str) -> str:
+    here = Path(__file__).parent
+    folders = (folder for folder in ("models", "service") if (here / folder / f"{name}.py").exists())
+    return ".".join(["benchmarks", *folders, name])
+
+
 def main(*names: str) -> None:
     known, failed = commands(), []
     if unknown := set(names) - set(known):
@@ -39,7 +45,7 @@ def main(*names: str) -> None:
         for arguments in known[name]:
             print(f"\n## {' '.join([name, *arguments])}\n", flush=True)
             started = time.perf_counter()
-            if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments]).returncode:
+            if subprocess.run([sys.executable, "-m", module_of(name), *arguments]).returncode:
                 failed.append(name)
             print(f"\nIt took {time.perf_counter() - started:.0f} s.")
     sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.tracking import SPACINGS_MM, random_sites
 from service.phantom.anatomy import head_motion
 from service.phantom.patient import random_motion
 from tests.support.planted_lesions import FIELD_MM, SCANS, PlantedVisit, head, resliced
+from tests.support.visit_pairs import SPACINGS_MM, random_sites
 from workers.analysis.lesions.copied_contours import is_copy
 from workers.imaging.shape import Shape
 from workers.imaging.stacking import stack

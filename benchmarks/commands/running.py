@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.commands.timing import Cost, Row, timed
-from benchmarks.large_site import SPACING_MM
+from benchmarks.service.large_site import SPACING_MM
 from service.phantom import encoding, flair
 from service.phantom.patient import course
 from service.plurals import counted

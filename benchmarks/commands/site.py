@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import large_site
 from benchmarks.commands.timing import Cost, Row, timed
+from benchmarks.service import large_site
 from benchmarks.usual_case import timing_model
 from service.cli.output import ON_HOLD
 from service.runtime.site import opened

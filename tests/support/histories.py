@@ -6,7 +6,7 @@ import numpy as np
 
 from service.phantom.dialects import VENDORS
 from tests.support.exports import History, Plan, sums_gy
-from tests.workers.patients import Patient
+from tests.support.patients import Patient
 from workers.analysis.cache import Cache
 
 TOLERANCE = 0.06

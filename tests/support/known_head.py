@@ -9,7 +9,7 @@ import numpy as np
 from service.phantom import encoding
 from service.phantom.anatomy import PhantomLesion, scan_grid
 from service.phantom.patient import PhantomVisit
-from tests.workers.patients import Patient
+from tests.support.patients import Patient
 from workers.anatomy.measuring import measure_factors
 from workers.imaging.rigid import inverse, move
 from workers.imaging.volume import Volume

@@ -18,9 +18,9 @@ from pytest import approx
 from service.phantom import encoding
 from service.phantom.dialects import HALCYON
 from tests.support import consoles
+from tests.support.clinic import mean_gy
 from tests.support.exports import History, Plan
 from tests.support.sites import DCMTK, Site, content, until, words
-from tests.workers.analysis.clinic import mean_gy
 
 pytestmark = pytest.mark.slow
 

@@ -1,4 +1,4 @@
-"""Short forms of `benchmarks/pulsar_validity.py`, with fewer features and repeats."""
+"""Short forms of `benchmarks/models/pulsar_validity.py`, with fewer features and repeats."""
 
 from dataclasses import replace
 

@@ -8,7 +8,7 @@ import pytest
 from pydicom import dcmread, uid
 from pydicom.dataset import FileMetaDataset
 
-from tests.workers.patients import Patient
+from tests.support.patients import Patient
 
 
 @pytest.fixture(name="patient", params=[uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian], ids=["ex", "im"])

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from tests.workers.analysis.clinic import (
+from tests.support.clinic import (
     A,
     B,
     C,
@@ -23,7 +23,7 @@ from tests.workers.analysis.clinic import (
     visit,
     widened,
 )
-from tests.workers.patients import Patient, codes, ref
+from tests.support.patients import Patient, codes, ref
 from workers.assessments.decisions import parse
 
 

@@ -10,13 +10,12 @@ from hypothesis import strategies as st
 from pydicom import dcmread
 from pytest import approx
 
-from benchmarks import tracking
 from service.phantom import encoding
 from service.phantom.anatomy import head_motion
 from service.phantom.dialects import VENDORS
 from service.phantom.patient import scatter_lesions
-from tests.support.planted_lesions import FIELD_MM, PlantedVisit, Shift, head, resliced
-from tests.workers.analysis.clinic import (
+from tests.support import visit_pairs
+from tests.support.clinic import (
     A,
     B,
     C,
@@ -32,8 +31,9 @@ from tests.workers.analysis.clinic import (
     widened,
     with_rois,
 )
+from tests.support.patients import codes, ref
+from tests.support.planted_lesions import FIELD_MM, PlantedVisit, Shift, head, resliced
 from tests.workers.analysis.syntaxes import patient_in_each_syntax  # noqa: F401
-from tests.workers.patients import codes, ref
 from workers.imaging.pieces import pieces_of
 from workers.imaging.rigid import inverse
 from workers.imaging.stacking import stack
@@ -170,13 +170,13 @@ def test_a_lesion_that_vanishes_beside_one_that_appears_is_a_question(patient, d
     assert (codes(analysis), last(analysis, "volume_ratio")) == ([], approx([0.8] * len(lesions), rel=0.1))
 
 
-planted_pair = cache(tracking.planted_pair)
+planted_pair = cache(visit_pairs.planted_pair)
 
 
 @pytest.mark.parametrize("seed", [0, 2])
 def test_random_pairs_of_real_heads_are_matched_rightly(patient, data, seed):
     pair = planted_pair(data, seed)
-    score = tracking.score_of(patient(pair.objects).analyse().result, pair)
+    score = visit_pairs.score_of(patient(pair.objects).analyse().result, pair)
     assert (score.wrong, score.holds) == (0, ())
 
 

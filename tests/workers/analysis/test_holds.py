@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from tests.workers.analysis.clinic import (
+from tests.support.clinic import (
     A,
     B,
     C,
@@ -27,7 +27,7 @@ from tests.workers.analysis.clinic import (
     widened,
     with_rois,
 )
-from tests.workers.patients import codes, ref
+from tests.support.patients import codes, ref
 
 NEAR_MISS = ball("GTV1", (0, 0, 0.3), 4), ball("GTV1", (7.5, 0, 0.3), 3.5)
 

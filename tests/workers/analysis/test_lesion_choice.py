@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from store.settings.rules import Names
-from tests.workers.analysis.clinic import A, B, C, at, ball, column, contoured, dosed, drawn, named, planned, widened
-from tests.workers.patients import codes
+from tests.support.clinic import A, B, C, at, ball, column, contoured, dosed, drawn, named, planned, widened
+from tests.support.patients import codes
 from workers.analysis.roi_names import Claim, classify
 from workers.dicom.structures import Roi
 

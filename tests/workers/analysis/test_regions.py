@@ -11,8 +11,8 @@ from pytest import approx
 from service.phantom import encoding
 from service.phantom.anatomy import PhantomLesion, head_motion
 from service.phantom.flair import CORONAL, SAGITTAL, FlairVisit, flair_series, segmentation
-from tests.workers.analysis import clinic
-from tests.workers.analysis.clinic import (
+from tests.support import clinic
+from tests.support.clinic import (
     A,
     B,
     ball,
@@ -25,7 +25,7 @@ from tests.workers.analysis.clinic import (
     treated,
     visit,
 )
-from tests.workers.patients import codes, ref
+from tests.support.patients import codes, ref
 from workers.analysis.measurements.radiomics import feature_sets
 from workers.imaging.volume import Volume
 

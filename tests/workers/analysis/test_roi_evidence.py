@@ -12,8 +12,7 @@ from pytest import approx
 
 from service.phantom import anatomy, encoding
 from service.phantom.anatomy import PhantomLesion, head_motion, scan_grid
-from tests.support.planted_lesions import FIELD_MM, PlantedVisit, head
-from tests.workers.analysis.clinic import (
+from tests.support.clinic import (
     A,
     B,
     C,
@@ -30,8 +29,9 @@ from tests.workers.analysis.clinic import (
     visit,
     widened,
 )
+from tests.support.patients import codes, ref
+from tests.support.planted_lesions import FIELD_MM, PlantedVisit, head
 from tests.workers.analysis.syntaxes import field_case, patient_in_each_syntax  # noqa: F401
-from tests.workers.patients import codes, ref
 from workers.dicom.writing import reference
 from workers.imaging.solidity import is_compact, is_hollow
 from workers.imaging.stacking import stack

@@ -4,7 +4,7 @@ import pytest
 from pydicom import dcmread
 from pytest import approx
 
-from tests.workers.analysis.clinic import (
+from tests.support.clinic import (
     A,
     B,
     C,
@@ -23,7 +23,7 @@ from tests.workers.analysis.clinic import (
     visit,
     widened,
 )
-from tests.workers.patients import codes, ref
+from tests.support.patients import codes, ref
 
 
 def course():

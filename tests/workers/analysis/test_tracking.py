@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from benchmarks import tracking
 from service.phantom.anatomy import head_motion
 from service.phantom.patient import scatter_lesions
-from tests.workers.analysis.clinic import (
+from tests.support import visit_pairs
+from tests.support.clinic import (
     A,
     B,
     C,
@@ -28,7 +28,7 @@ from tests.workers.analysis.clinic import (
     visit,
     with_rois,
 )
-from tests.workers.patients import codes
+from tests.support.patients import codes
 from workers.analysis.lesions.matching import match
 from workers.analysis.measurements.radiomics import feature_sets
 from workers.assessments.pulsar.assessing import unusable
@@ -42,13 +42,13 @@ BOTH = ball("GTV", (-28, 22, 6.3), 11.5)
 
 @pytest.mark.parametrize("seed", [4, 11, 19])
 def test_random_pairs_are_matched_rightly(seed):
-    score = tracking.score(tracking.random_pair(seed))
+    score = visit_pairs.score(visit_pairs.random_pair(seed))
     assert (score.wrong, score.holds) == (0, ())
     assert score.error_mm < 0.5
 
 
 def test_a_different_head_under_the_same_id_is_held():
-    assert tracking.stranger_is_held(2)
+    assert visit_pairs.stranger_is_held(2)
 
 
 @settings(max_examples=15)

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 from service.phantom import anatomy
 from tests.support.known_head import measured
-from tests.workers.patients import Patient
+from tests.support.patients import Patient
 from workers.analysis.cache import Cache
 from workers.anatomy.atlas import estimate as estimating
 from workers.anatomy.atlas.estimate import estimate

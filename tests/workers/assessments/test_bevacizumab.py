@@ -14,7 +14,7 @@ from models.files.model_file import Logistic, ModelFile, Standardised, Term
 from models.statistics.estimate import Estimate
 from service.phantom import flair
 from store.settings.rules import Rules
-from tests.workers.patients import SHARED_CACHE, Patient, ref
+from tests.support.patients import SHARED_CACHE, Patient, ref
 from workers.analysis.case import Case
 from workers.assessments.bevacizumab.assessing import assess, unusable
 from workers.assessments.bevacizumab.findings import BevacizumabFindings

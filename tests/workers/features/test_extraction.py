@@ -211,7 +211,8 @@ def test_kernels_are_cached_when_the_package_cannot_be_written(tmp_path):
         folder = tmp_path / "workers" / package
         shutil.copytree(Path(workers.__file__).parent / package, folder, ignore=shutil.ignore_patterns("__pycache__"))
         # Permissions do not stop root, and a file in the cache folder's place stops everyone.
-        (folder / "__pycache__").touch()
+        for inner in [folder, *filter(Path.is_dir, folder.iterdir())]:
+            (inner / "__pycache__").touch()
     (tmp_path / "workers/__init__.py").touch()
     program = (
         "import numpy as np; from workers.features.classes.shape import _covariance as kernel;"

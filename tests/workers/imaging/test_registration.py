@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from benchmarks.tracking import random_pair, score
 from service.phantom import anatomy
 from service.phantom.anatomy import head_motion, scan_grid
+from tests.support.visit_pairs import random_pair, score
 from workers.imaging.registration.fitting import check, register, sketch
 from workers.imaging.rigid import inverse, move
 from workers.imaging.volume import Volume

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.workers.patients import Patient
+from tests.support.patients import Patient
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from pydicom import uid
 
 from service.phantom.anatomy import PhantomLesion, head_motion
+from tests.support.patients import Patient, codes
 from tests.workers.input import objects
 from tests.workers.input.objects import dose, enhanced, grid, images, in_syntax, plan, ramp_gy, structures
-from tests.workers.patients import Patient, codes
 from workers.analysis.cache import Cache
 
 LESION = PhantomLesion("GTV", (3.3, -2.1, 1.2), (10, 8, 9))

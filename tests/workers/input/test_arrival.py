@@ -7,9 +7,9 @@ import pytest
 from pydicom import uid
 
 from service.phantom.encoding import save
+from tests.support.patients import codes
 from tests.workers.input import objects
 from tests.workers.input.objects import STUDY, changed, cube, dose, encoded, grid, images, in_syntax, plan, structures
-from tests.workers.patients import codes
 from workers.analysis.case import Case
 from workers.analysis.decisions import Recorded
 from workers.assessments.decisions import parse

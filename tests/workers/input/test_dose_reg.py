@@ -7,8 +7,8 @@ import pytest
 from service.phantom import encoding
 from service.phantom.anatomy import PhantomLesion, head_motion
 from service.phantom.patient import PhantomVisit
+from tests.support.patients import codes
 from tests.workers.input.objects import changed
-from tests.workers.patients import codes
 
 VISIT = PhantomVisit(
     "P", 0, [PhantomLesion("GTV", (25, -20, 6), (9, 7, 8))], 3, spacing_mm=(2, 2, 2), field_mm=(140, 140, 72)

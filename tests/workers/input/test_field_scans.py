@@ -8,8 +8,8 @@ import pytest
 from pydicom import dcmread
 from pytest import approx
 
+from tests.support.patients import Patient, codes
 from tests.workers.input.objects import changed
-from tests.workers.patients import Patient, codes
 
 VOLUMES_MM3 = [4175, 909, 379]
 """The three lesions, as the data's README gives them."""

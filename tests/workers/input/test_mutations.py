@@ -17,8 +17,8 @@ from pydicom.multival import MultiValue
 
 from service.phantom.anatomy import head_motion
 from service.phantom.encoding import registration
+from tests.support.patients import Patient, codes
 from tests.workers.input.objects import STUDY, cube, dose, grid, images, plan, structures
-from tests.workers.patients import Patient, codes
 from tests.workers.reports.issuing import sr_of
 from workers.analysis.cache import Cache
 from workers.dicom.writing import item, reference
@@ -119,7 +119,7 @@ def capped():
 
 
 def outcome(case):
-    analysis = case.reported(commit=False)
+    analysis = case.analyse(commit=False)
     json.dumps(analysis.result.to_json(), allow_nan=False)
     assert "nan" not in repr([analysis.result.lesions]).replace("=", " ").replace(",", " ").replace(")", " ").split()
     assert all(sr_of(report).data for report in analysis.reports)

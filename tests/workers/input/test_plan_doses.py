@@ -7,8 +7,8 @@ import pytest
 
 from service.phantom.anatomy import PhantomLesion, head_motion
 from service.phantom.encoding import registration
+from tests.support.patients import codes
 from tests.workers.input.objects import STUDY, changed, cube, dose, grid, images, plan, ramp_gy, structures
-from tests.workers.patients import codes
 from workers.dicom.writing import item, reference
 
 MR = images()

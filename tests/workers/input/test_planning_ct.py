@@ -10,8 +10,8 @@ import pytest
 from service.phantom import anatomy, encoding
 from service.phantom.anatomy import PhantomLesion, head_motion, scan_grid
 from service.phantom.patient import FIRST_DAY, PhantomVisit
+from tests.support.patients import codes
 from tests.workers.input.objects import changed, dose, grid, plan, ramp_gy
-from tests.workers.patients import codes
 from tests.workers.reports.issuing import ISSUE
 from workers.imaging.rigid import inverse, move
 from workers.pictures.checkerboard import drawn_on

@@ -5,8 +5,8 @@ import pytest
 import SimpleITK as sitk
 from pydicom import dcmread
 
+from tests.support.patients import codes, reported
 from tests.workers.input.objects import stacks_in
-from tests.workers.patients import codes, reported
 from workers.analysis.case import Case
 from workers.dicom.dataset import open_dataset, pixels
 from workers.dicom.doses import read_dose, read_dose_grid

@@ -9,8 +9,8 @@ from pytest import approx
 from service.phantom import anatomy, encoding
 from service.phantom.anatomy import PhantomLesion, head_motion
 from service.phantom.patient import FIRST_DAY, PhantomVisit
+from tests.support.patients import codes
 from tests.workers.input.objects import changed
-from tests.workers.patients import codes
 from workers.imaging.volume import Volume
 
 LESION = PhantomLesion("GTV", (25, -20, 6), (9, 7, 8))

@@ -5,8 +5,8 @@ import pytest
 from pydicom import uid
 
 from service.phantom.flair import CORONAL
+from tests.support.patients import codes
 from tests.workers.input.objects import STUDY, changed, cube, grid, images, structures
-from tests.workers.patients import codes
 from workers.dicom.writing import reference
 
 T1, T2, UNSENT = images(), images(description="T2 TSE"), images(description="not sent")

@@ -8,6 +8,7 @@ from pytest import approx
 
 from service.phantom import encoding
 from service.phantom.flair import segmentation
+from tests.support.patients import codes, in_implicit_vr
 from tests.workers.input.objects import (
     STUDY,
     changed,
@@ -21,7 +22,6 @@ from tests.workers.input.objects import (
     square,
     structures,
 )
-from tests.workers.patients import codes, in_implicit_vr
 from workers.dicom.writing import item
 from workers.imaging.polygons import BadContours, crossing_mm2
 from workers.imaging.stacking import stack

@@ -3,7 +3,7 @@ import pytest
 from service.phantom.anatomy import PhantomLesion, head_motion
 from service.phantom.flair import SAGITTAL
 from service.phantom.patient import PhantomVisit
-from tests.workers.patients import Patient
+from tests.support.patients import Patient
 
 
 @pytest.fixture(scope="session")

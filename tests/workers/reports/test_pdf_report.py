@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from service.phantom.anatomy import PhantomLesion
 from service.phantom.patient import PhantomVisit, scatter_lesions
-from tests.workers.patients import Patient
+from tests.support.patients import Patient
 from tests.workers.reports.issuing import ISSUE, NAMES, NOW, named, pages, predicted, with_latest
 from workers.pictures.scenes import scenes_of
 from workers.reports import wording

@@ -7,7 +7,7 @@ from matplotlib.path import Path
 from PIL import Image
 from scipy import ndimage
 
-from tests.workers.patients import Patient
+from tests.support.patients import Patient
 from workers.pictures.checkerboard import checkerboard
 from workers.pictures.scenes import Scene, scenes_of
 from workers.pictures.slices import CONTOUR, ISODOSES, SCALE, Overlays, slice_of

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from tests.support.clinic import changed
+from tests.support.patients import Patient, codes
 from tests.support.sites import content, words
-from tests.workers.analysis.clinic import changed
-from tests.workers.patients import Patient, codes
 from tests.workers.reports.issuing import ISSUE, complaints, pages, read, sr_of
 from workers.analysis.case import Case, IssuedReport
 from workers.analysis.decisions import Recorded, Reissue

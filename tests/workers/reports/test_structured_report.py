@@ -10,7 +10,7 @@ from pydicom.sr._concepts_dict import concepts
 from pydicom.sr.codedict import codes
 
 from service.phantom import encoding
-from tests.workers.patients import Patient
+from tests.support.patients import Patient
 from tests.workers.reports.issuing import NAMES, NOW, complaints, named, predicted, read, sr_of, with_latest
 from workers.reports.report import Review
 

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from service.phantom import anatomy, encoding
-from tests.workers.analysis.clinic import (
+from tests.support.clinic import (
     A,
     B,
     C,
@@ -22,7 +22,7 @@ from tests.workers.analysis.clinic import (
     treated,
     visit,
 )
-from tests.workers.patients import codes
+from tests.support.patients import codes
 
 ELSEWHERE = "2.25.77"
 

@@ -10,10 +10,10 @@ from pytest import approx
 from service.phantom import encoding
 from service.phantom.anatomy import PhantomLesion, scan_grid
 from service.phantom.dialects import BRAINLAB, ECLIPSE, GAMMAPLAN, HALCYON, MONACO, PLAIN, RAYSTATION, VENDORS
+from tests.support.clinic import column, means_gy
 from tests.support.exports import SIZES, A, B, History, Plan, changed, day, images, sums_gy
 from tests.support.histories import Simulation
-from tests.workers.analysis.clinic import column, means_gy
-from tests.workers.patients import codes
+from tests.support.patients import codes
 from workers.dicom.writing import item
 
 each_vendor = pytest.mark.parametrize("dialect", VENDORS, ids=lambda dialect: dialect.name)

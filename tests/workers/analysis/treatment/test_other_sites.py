@@ -7,9 +7,9 @@ from pydicom.uid import ImplicitVRLittleEndian
 from pytest import approx
 
 from service.phantom.dialects import ECLIPSE
-from tests.workers.analysis.clinic import A, B, changed, column, contoured, mean_gy, named, treated
+from tests.support.clinic import A, B, changed, column, contoured, mean_gy, named, treated
+from tests.support.patients import codes
 from tests.workers.analysis.treatment.body import body_course
-from tests.workers.patients import codes
 
 
 def as_this_patients(path, like):

@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from tests.workers.analysis.clinic import (
+from tests.support.clinic import (
     A,
     B,
     C,
@@ -19,7 +19,7 @@ from tests.workers.analysis.clinic import (
     treated,
     widened,
 )
-from tests.workers.patients import codes
+from tests.support.patients import codes
 
 
 def prescriptions_gy(analysis):

@@ -4,9 +4,9 @@ import pytest
 from pytest import approx
 
 from service.phantom.dialects import BRAINLAB, HALCYON, MONACO
+from tests.support.clinic import A, B, column, contoured, dosed, drawn, planned, treated, widened
 from tests.support.exports import History, Plan
-from tests.workers.analysis.clinic import A, B, column, contoured, dosed, drawn, planned, treated, widened
-from tests.workers.patients import codes, ref
+from tests.support.patients import codes, ref
 from workers.analysis.decision_checks import impossibility
 from workers.assessments.decisions import parse
 from workers.dicom.dataset import open_dataset

@@ -8,11 +8,11 @@ from models.files.model_file import Logistic, ModelFile, Standardised, Term
 from models.pulsar.columns import INTRA, PRE
 from models.statistics.estimate import Estimate
 from service.phantom.dialects import ECLIPSE, GAMMAPLAN, VENDORS
+from tests.support.clinic import column
 from tests.support.exports import History, Plan, sums_gy
 from tests.support.histories import PROTOCOLS
-from tests.workers.analysis.clinic import column
+from tests.support.patients import SHARED_CACHE, codes
 from tests.workers.analysis.treatment.body import body_course
-from tests.workers.patients import SHARED_CACHE, codes
 from workers.analysis.case import Case
 from workers.assessments.interface import InUse
 from workers.assessments.pulsar.assessing import with_predictions

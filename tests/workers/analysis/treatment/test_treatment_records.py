@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from service.phantom import encoding
-from tests.workers.analysis.clinic import (
+from tests.support.clinic import (
     A,
     at,
     changed,
@@ -23,7 +23,7 @@ from tests.workers.analysis.clinic import (
     treated,
     visit,
 )
-from tests.workers.patients import Patient, codes
+from tests.support.patients import Patient, codes
 from workers.dicom.writing import item
 
 

@@ -13,11 +13,11 @@ from service.phantom.patient import PhantomVisit
 from store.identity import PHANTOM_ISSUER
 from store.settings.rules import Rules
 from tests.models.necrosis.networks import white_matter_model
+from tests.support.clinic import changed
 from tests.support.known_head import patient_with, write_label_map
-from tests.workers.analysis.clinic import changed
+from tests.support.patients import Patient, codes, ref
 from tests.workers.anatomy.test_factors import POSE, SERIES, eqd2
 from tests.workers.assessments.necrosis.cases import CTV, VISIT, course, fractionated, planning
-from tests.workers.patients import Patient, codes, ref
 from workers.analysis.case import Case
 from workers.anatomy.atlas import estimate
 from workers.assessments.interface import InUse

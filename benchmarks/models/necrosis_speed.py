@@ -1,6 +1,6 @@
 """Learning with 200 bootstraps at 130 patients and 19 nodes, against pgmpy with its stock score, in CPU time.
 
-python -m benchmarks.necrosis_speed [STOCK_BOOTSTRAPS]
+python -m benchmarks.models.necrosis_speed [STOCK_BOOTSTRAPS]
 
 With fewer than 200 stock bootstraps, the stock time is scaled up.
 """

@@ -1,6 +1,6 @@
 """The estimators on real radiomics (Dong2022, from radMLBench), against scikit-learn's tuned L1 logistic regression.
 
-python -m benchmarks.pulsar_dong PATH/Dong2022.csv.gz [REPEATS]
+python -m benchmarks.models.pulsar_dong PATH/Dong2022.csv.gz [REPEATS]
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Whether `train pulsar` tells the truth about cohorts whose truth is known.
 
-python -m benchmarks.pulsar_validity noise|copies|planted|volume [COHORTS]
+python -m benchmarks.models.pulsar_validity noise|copies|planted|volume [COHORTS]
 """
 
 import sys

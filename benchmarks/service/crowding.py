@@ -1,6 +1,6 @@
 """32 senders at once, beside idle and broken connections: what is lost, and the receiver's memory over time.
 
-python -m benchmarks.crowding [PATIENTS]
+python -m benchmarks.service.crowding [PATIENTS]
 
 Each patient is 20 slices of 256 x 256, on an association of its own. No worker runs.
 """

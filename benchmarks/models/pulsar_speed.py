@@ -1,6 +1,6 @@
 """`train pulsar` on 69 lesions against the same steps in plain scikit-learn, in CPU time on one thread.
 
-    python -m benchmarks.pulsar_speed [PLAIN_REPEATS]
+    python -m benchmarks.models.pulsar_speed [PLAIN_REPEATS]
 
 The plain version's cost is the same in every repeat, so it runs a few of the 50 and is scaled up. It draws no report.
 """

@@ -1,6 +1,6 @@
 """Whether the bevacizumab procedure finds a real signal, and refuses noise.
 
-python -m benchmarks.bevacizumab_validity PATH/Dong2022.csv.gz
+python -m benchmarks.models.bevacizumab_validity PATH/Dong2022.csv.gz
 """
 
 import sys

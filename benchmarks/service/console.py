@@ -1,6 +1,6 @@
 """How long each page and API route of the console takes at a large site, over HTTP against the real web role.
 
-python -m benchmarks.console [PATIENTS]...
+python -m benchmarks.service.console [PATIENTS]...
 
 Pixels and features are not copied to the large site's patients, so the patient routes are timed on the first phantom.
 Training and the cohort's export are in `commands`.
@@ -22,7 +22,7 @@ import httpx
 import psutil
 from fastapi.routing import iter_route_contexts
 
-from benchmarks.large_site import add_originals, grow
+from benchmarks.service.large_site import add_originals, grow
 from service import accounts
 from service.runtime.processes import DELTAOMICS, free_port, is_listening
 from service.runtime.site import opened

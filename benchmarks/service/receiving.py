@@ -1,6 +1,6 @@
 """Receiving from DCMTK's storescu, against pynetdicom's stock storescp and Orthanc. It takes root, for its own network.
 
-python -m benchmarks.receiving [ROUNDS]
+python -m benchmarks.service.receiving [ROUNDS]
 
 The contenders take turns, each round with new objects, and the table has medians. No worker runs meanwhile.
 Processor time is the receiving process's own, without PostgreSQL's. Wall times mean little unless the machine is idle.

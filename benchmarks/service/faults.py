@@ -1,7 +1,7 @@
 """The fault run: phantom patients go through the service once undisturbed, and once while its parts are killed.
 
 It fails unless every acknowledged object is in the archive, every result equals the undisturbed one, and each report
-arrives under one UID. `python -m benchmarks.faults [SEED]`.
+arrives under one UID. `python -m benchmarks.service.faults [SEED]`.
 """
 
 import sys

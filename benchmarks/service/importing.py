@@ -1,6 +1,6 @@
 """`deltaomics import` of usual-sized patients with three visits each, and a live patient sent in the middle of it.
 
-python -m benchmarks.importing [--patients 39]
+python -m benchmarks.service.importing [--patients 39]
 """
 
 import argparse

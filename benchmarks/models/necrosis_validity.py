@@ -1,6 +1,6 @@
 """Whether `train necrosis` tells the truth about cohorts whose truth is known.
 
-python -m benchmarks.necrosis_validity [noise|recovery|planted]...
+python -m benchmarks.models.necrosis_validity [noise|recovery|planted]...
 """
 
 import sys
