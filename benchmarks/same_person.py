@@ -5,24 +5,16 @@ python -m benchmarks.same_person DATA
 
 import argparse
 from collections import defaultdict
-from dataclasses import replace
 from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.real_heads import CT_SOURCES, head_paths, person_of, read_head, simulated_ct
 from benchmarks.usual_case import print_table
 from service.phantom.patient import random_motion
+from tests.support.real_heads import CT_SOURCES, head_paths, person_of, read_head, repositioned, simulated_ct
 from workers.imaging.registration.agreement import ENOUGH
-from workers.imaging.registration.fitting import Sketch, register, sketch
-from workers.imaging.rigid import move
-from workers.imaging.volume import Floats
-
-
-def repositioned(scan: Sketch, pose: Floats) -> Sketch:
-    grid = replace(scan.grid, origin_mm=move(pose, scan.grid.origin_mm), direction=pose[:3, :3] @ scan.grid.direction)
-    return replace(scan, grid=grid)
+from workers.imaging.registration.fitting import register, sketch
 
 
 def main() -> None:

@@ -51,12 +51,12 @@ def objects(visits, **attributes):
 def smallest_cohort():
     """Ten patients with three lesions each: their first two visits, and the rows of their outcomes' table.
 
-    A lesion that will not respond has shrunk far less at the second visit, so that even thirty pass the release gate.
+    A lesion that will not respond has barely shrunk at the second visit, so that even thirty pass the release gate.
     """
     for seed in range(10):
         pre, intra, follow_up = course(seed, 3, SPACING_MM)
         ratios = [b.volume_mm3 / a.volume_mm3 for a, b in zip(pre.lesions, follow_up.lesions, strict=True)]
-        early = [lesion.scaled(0.35 + 0.3 * ratio) for lesion, ratio in zip(pre.lesions, ratios, strict=True)]
+        early = [lesion.scaled(0.4 + 0.35 * ratio) for lesion, ratio in zip(pre.lesions, ratios, strict=True)]
         rows = [
             f"{pre.patient_id},L{number},{follow_up.study.day},{lesion.volume_mm3:.0f}"
             for number, lesion in enumerate(follow_up.lesions, 1)

@@ -31,6 +31,7 @@ from tests.support.clinic import (
     widened,
     with_rois,
 )
+from tests.support.consoles import smallest_cohort
 from tests.support.patients import codes, ref
 from tests.support.planted_lesions import FIELD_MM, PlantedVisit, Shift, head, resliced
 from tests.workers.analysis.syntaxes import patient_in_each_syntax  # noqa: F401
@@ -196,3 +197,9 @@ def test_a_real_outline_cut_into_the_next_scans_slices_is_a_copy(patient, data, 
 def test_a_change_against_pieces_that_were_never_told_apart_says_so(patient):
     analysis = patient(contoured(0, [[A, B]]), contoured(30, at(30, A))).analyse()
     assert "had 2 pieces far apart, and this one has 1" in " ".join(column(analysis, "notes")[1])
+
+
+@pytest.mark.parametrize("seed", [5, 9])
+def test_an_outline_that_was_redrawn_an_eighth_smaller_is_no_copy(patient, seed):
+    visits, _ = list(smallest_cohort())[seed]
+    assert codes(patient(*(one.objects for one in visits)).analyse()) == []

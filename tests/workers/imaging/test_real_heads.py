@@ -5,10 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from benchmarks.real_heads import head_paths, read_head, simulated_ct
-from benchmarks.same_person import repositioned
-from benchmarks.wrong_reg import real_lesions, shift
 from service.phantom.anatomy import head_motion
+from tests.support.real_heads import head_paths, read_head, real_lesions, repositioned, shift, simulated_ct
 from workers.imaging.registration.agreement import ENOUGH
 from workers.imaging.registration.fitting import check, of_copy, register, sketch
 from workers.imaging.registration.outline_match import is_confirmed, match

@@ -55,12 +55,15 @@ def is_copy(
     def contradicts(ratio: float, tolerance: float) -> bool:
         return not any(abs(log(max(ratio, 0.01) / other)) <= tolerance for other in (1, outlined))
 
+    if change.correlation < 0.8:
+        return True
+    # On thin slices a copy keeps its volume, so an outline that has followed the images a good way was redrawn.
+    if coarseness < 0.3 and abs(log(outlined)) > 0.1 and 0 < log(change.scaled_ratio) / log(outlined) < 3:
+        return False
     # On real scans the two estimates can disagree, and then either shows that the lesion is not as it was.
-    return (
-        change.correlation < 0.8
-        or contradicts(change.scaled_ratio, 0.08 + 0.2 * coarseness)
-        or contradicts(change.enhancing_ratio, 0.15 + 0.3 * coarseness)
-    )
+    # The scaled one errs towards growth.
+    tolerance = max(0.08 + 0.2 * coarseness, 0.12 + 0.1 * coarseness if change.scaled_ratio > 1 else 0)
+    return contradicts(change.scaled_ratio, tolerance) or contradicts(change.enhancing_ratio, 0.15 + 0.3 * coarseness)
 
 
 def _section_misfit(old: Shape, new: Shape) -> float:

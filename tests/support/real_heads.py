@@ -1,6 +1,8 @@
 """The real heads among the public test data, and CTs simulated from them."""
 
 import shutil
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,9 +13,12 @@ from scipy import ndimage
 from workers.dicom.header import read_header
 from workers.dicom.objects import File, Instance
 from workers.dicom.series import load, stacks_of, to_lps
-from workers.imaging.registration.fitting import register, sketch
-from workers.imaging.rigid import inverse, move
-from workers.imaging.volume import Volume
+from workers.dicom.structures import read_structure_set
+from workers.imaging.registration.fitting import Sketch, register, sketch
+from workers.imaging.rigid import inverse, motion, move
+from workers.imaging.shape import Shape
+from workers.imaging.tracing import stack_voxels, trace
+from workers.imaging.volume import Floats, Volume
 
 CT_SOURCES = "person1/visit1", "person1/visit2", "person3/visit2", "person4/visit1"
 """The visits that have both a T1 and a T2."""
@@ -80,3 +85,34 @@ def simulated_ct(t1: Volume, t2: Volume, *, sulci: bool = True) -> Volume:
     hu[below_skin_mm <= 0] = -1000
     hu = ndimage.gaussian_filter(hu, 0.6 / spacing_mm) + np.random.default_rng(0).normal(0, 5, hu.shape)
     return Volume(np.rint(hu).astype(np.int16), t1.grid)
+
+
+def repositioned(scan: Sketch, pose: Floats) -> Sketch:
+    grid = replace(scan.grid, origin_mm=move(pose, scan.grid.origin_mm), direction=pose[:3, :3] @ scan.grid.direction)
+    return replace(scan, grid=grid)
+
+
+def shift(rng: np.random.Generator, length_mm: float) -> Floats:
+    direction = rng.standard_normal(3)
+    return motion(np.eye(3), length_mm * direction / np.linalg.norm(direction))
+
+
+def real_lesions(data: Path) -> Iterator[tuple[str, Volume, Shape]]:
+    """Each contrast T1 in the data that has a tumour's outline."""
+    paths = head_paths(data)
+    drawn = {f"proteas/{day.name}": day / "RTSTRUCT.dcm" for day in sorted(data.glob("proteas-course/day*"))}
+    for name, path in (drawn | {"gammaplan/t1": data / "gammaplan-mr/RTSTRUCT.dcm"}).items():
+        structures = read_structure_set(path)
+        roi = next((roi for roi in structures.rois if roi.name == "TV"), structures.rois[0])
+        yield name, read_head(paths[name]), structures.shape(roi)
+    masks = {f"proteas/stripped-{at}-t1c": f"proteas-nifti/{at}/tumor_mask.nii.gz" for at in ("baseline", "fu1")}
+    masks |= {f"brain{n}/t1": f"pyradiomics-baseline/brain{n}_label.nrrd" for n in (1, 2)}
+    for name, path in (masks | {"lung/stripped-t1c": "lung-metastasis/mask.nii.gz"}).items():
+        labels = read_head(data / path)
+        rings = [
+            labels.grid.to_patient(np.column_stack([ring, np.full(len(ring), z)]))
+            for z, plane in enumerate(np.isin(labels.array, (1, 2)))
+            if plane.any()
+            for ring in trace(plane)
+        ]
+        yield name, read_head(paths[name]), stack_voxels(rings, labels.grid.spacing_mm[2], [])
