@@ -131,7 +131,8 @@ def outcome(case):
 def test_every_spoilt_object_ends_in_a_result_or_a_named_hold(tmp_path):
     mr, valid = valid_objects()
     whole = Patient(tmp_path, [*mr, *valid], cache=Cache())
-    assert outcome(whole) == ["result"]
+    assert outcome(whole) == ["poor_registration"]  # its MR shows no lesions on which to check the REG
+    assert outcome(whole.decide("accept", series=valid[0].SeriesInstanceUID, check="registration")) == ["result"]
     files, outcomes, failures = whole.files, Counter(), []
 
     for seed in range(COUNT):

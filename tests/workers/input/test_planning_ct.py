@@ -112,8 +112,8 @@ def test_a_ct_that_only_claims_the_mrs_frame_of_reference_is_held(patient):
 def test_the_report_shows_the_ct_where_the_registration_put_it(patient):
     analysis = patient(*FIRST.images, *ct_images(), on_ct(), reg(FIRST)).analyse()
     (report,), (tracked,) = analysis.reports, analysis.tracked_visits
-    scenes = scenes_of(analysis, report)
-    mr = scenes[report.time_point]
+    scenes = scenes_of(analysis, report.result, report.scans)
+    mr = scenes[report.key]
     view, place = head_view(mr, "axial"), np.array([[0.3, 0.6]])
 
     content = appendix(report, ISSUE, album_of(report, scenes, [tracked.visit]))
