@@ -54,7 +54,7 @@ def delays_s(site: demonstration.Demo, patient_id: str) -> tuple[float, float]:
     with site.database.transaction() as tx:
         uids, stored = dict(map(tuple, tx.rows(_LAST_REPORT, id=patient_id))), tx.value(_LAST_STORED)
     sr, pdf = site.received / f"SR.{uids['sr']}.dcm", site.received / f"DOC.{uids['pdf']}.dcm"
-    if "The probability that" not in str(pydicom.dcmread(sr)[0x0040A730].value[-2].to_json()):
+    if b"The probability that" not in sr.read_bytes():
         raise RuntimeError("The report has no prediction.")
     return sr.stat().st_mtime - stored, pdf.stat().st_mtime - stored
 
