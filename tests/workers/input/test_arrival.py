@@ -82,7 +82,7 @@ def test_an_mr_that_nothing_refers_to_neither_waits_nor_holds_even_when_broken(p
 @pytest.mark.parametrize("share", [0.45, 0.6, 0.75, 0.97])
 @pytest.mark.parametrize("victim", [MR[7], CONTOURS, DOSE], ids=["image", "contours", "dose"])
 def test_sending_again_repairs_an_object_that_was_cut_short(patient, victim, share):
-    whole = encoded(victim)
+    whole = patient(victim).files[0].path.read_bytes()
     case = patient(*(one for one in [*MR, CONTOURS, PLAN, DOSE] if one is not victim))
 
     assert codes(case.add_bytes(whole[: int(share * len(whole))], victim.SeriesInstanceUID).analyse())
