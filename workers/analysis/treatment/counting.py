@@ -12,7 +12,7 @@ def counted(entry: Entry, decisions: Decisions) -> Entry:
     groups = entry.plan.content.groups if entry.plan else ()
     stated = {record.content.planned_fractions for record in entry.records} - {None}
     planned = (entry.plan and entry.plan.content.fractions) or (stated.pop() if len(stated) == 1 else None)
-    entry = replace(entry, count=Count(planned, planned), has_uneven_fractions=len(groups) > 1)
+    entry = replace(entry, count=Count.whole(planned), has_uneven_fractions=len(groups) > 1)
     if decided := decided_count(entry, decisions):
         planned = decided.planned or planned
         count = Count(planned if decided.delivered is None else decided.delivered, planned)

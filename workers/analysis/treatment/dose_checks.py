@@ -79,7 +79,7 @@ def _grids_disagree(dose: PlanDose, sighting: Sighting) -> bool:
 
 def _on_reg(entry: Entry, dose: PlanDose) -> Question | None:
     """A REG that only the dose came through has been checked against no image."""
-    lesions = {s: target for s, target in entry.targets.items() if target.track.kind == "metastasis"}
+    lesions = entry.metastases
     if entry.whole_brain or not lesions or not any(source.regs for source in dose.sources):
         return None
     solids = [s.solid for s, target in lesions.items() if target.is_named] or [s.solid for s in lesions]
@@ -93,7 +93,7 @@ def _on_reg(entry: Entry, dose: PlanDose) -> Question | None:
 def _on_scale(entry: Entry, dose: PlanDose, visit: Visit) -> Question | None:
     """Some systems export one fraction's dose, and call it the plan's."""
     fractions = entry.count.planned
-    reached = [t for t in entry.targets.values() if t.mean_gy and t.d95_gy and t.track.kind == "metastasis"]
+    reached = [target for target in entry.metastases.values() if target.mean_gy and target.d95_gy]
     if fractions == 1 or dose.per_session or not reached:
         return None
     top = max(reached, key=lambda target: (target.is_named, target.mean_gy))
@@ -112,7 +112,7 @@ def _on_scale(entry: Entry, dose: PlanDose, visit: Visit) -> Question | None:
 
 
 def _on_aim(entry: Entry, dose: PlanDose) -> Question | None:
-    lesions = {s: target for s, target in entry.targets.items() if target.track.kind == "metastasis"}
+    lesions = entry.metastases
     missed = [(s, target) for s, target in lesions.items() if target.is_named and not target.is_treated]
     if entry.whole_brain or not (missed or (lesions and not entry.treated)):
         return None

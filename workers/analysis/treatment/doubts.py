@@ -153,7 +153,7 @@ class Doubts:
         for lesion in entry.lesions if may_be_stopped or not self._is_vouched(entry) else ():
             earlier = [other for other in self._earlier(entry, lesion, rules) if other.visit is not entry.visit]
             # One that is in doubt may have been given whole.
-            given = [course_of(o, lesion, Count(*[o.count.planned] * 2) if o.doubts else o.count) for o in earlier]
+            given = [course_of(o, lesion, Count.whole(o.count.planned) if o.doubts else o.count) for o in earlier]
             if given and is_full_treatment(given, rules):
                 follows = "may follow" if any(other.doubts for other in earlier) else "follows"
                 yield Doubt(
@@ -255,10 +255,10 @@ class Doubts:
             most = len(begun) if min(numbers, default=1) - 1 in before else max(len(begun), *numbers, 0)
             return Count(min(most, planned or most), planned or most)
         if entry.is_settled:
-            return Count(planned, planned) if planned else Count(entry.count.delivered, sum(rules.schedule.pulses))
+            return Count.whole(planned) if planned else Count(entry.count.delivered, sum(rules.schedule.pulses))
         count = self._course_due(entry, rules) or entry.count
         if entry.dose and entry.dose.per_session and not planned:
-            count = Count(*[rules.schedule.pulses[0]] * 2)
+            count = Count.whole(rules.schedule.pulses[0])
         twin = self._repeated(entry)
         is_resent = twin and (twin.label, twin.planned_on) == (entry.label, entry.planned_on) and count == entry.count
         has_rival = any(o.visit is entry.visit and o.shares_lesion_with(entry) and o.count.share for o in self._weighed)

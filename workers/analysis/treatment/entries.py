@@ -28,6 +28,10 @@ class Count:
     delivered: int | None = None
     planned: int | None = None
 
+    @classmethod
+    def whole(cls, planned: int | None) -> "Count":
+        return cls(planned, planned)
+
     @property
     def share(self) -> float:
         """The part of the planned dose that was delivered."""
@@ -183,6 +187,11 @@ class Entry:
     def factor(self) -> float:
         """What the exported dose is multiplied by to give the delivered one."""
         return self.to_total * self.count.share
+
+    @cached_property
+    def metastases(self) -> dict[Sighting, Target]:
+        """The targets that are metastases, treated or not."""
+        return {sighting: target for sighting, target in self.targets.items() if target.track.kind == "metastasis"}
 
     @cached_property
     def treated(self) -> dict[Sighting, Target]:

@@ -64,7 +64,7 @@ def _planned(entry: Entry) -> int | None:
 
 def _summary(entry: Entry) -> str:
     """Such as "18 Gy in 3 of 5 fractions, as recorded"."""
-    planned = _in_words(entry, Count(*[_planned(entry)] * 2))
+    planned = _in_words(entry, Count.whole(_planned(entry)))
     if entry.set_aside:
         return f"{planned}; set aside, as {_SET_ASIDE[entry.set_aside]}"
     if entry.problem or entry.doubts:
@@ -114,6 +114,7 @@ def ask(run: Run, entries: Sequence[Entry], identities: Mapping[Track, Identity]
 
     asked = [entry for entry in entries if entry.doubts or is_involved(entry)]
     listed = [treatment_of(entry, identities) for entry in asked]
+    whole = [Count.whole(one.planned_fractions) for one in listed]
     rows = tuple(
         Row(
             one.label,
@@ -121,12 +122,11 @@ def ask(run: Run, entries: Sequence[Entry], identities: Mapping[Track, Identity]
             one.plan_date,
             one.approval,
             one.lesions,
-            _in_words(entry, whole),
+            _in_words(entry, count),
             bool(entry.dose),
             one.doubts,
         )
-        for entry, one in zip(asked, listed, strict=True)
-        for whole in [Count(*[one.planned_fractions] * 2)]
+        for entry, one, count in zip(asked, listed, whole, strict=True)
     )
     names = [f"{entry.name} of {entry.day or 'unknown date'}" for entry in asked]
 
@@ -138,7 +138,6 @@ def ask(run: Run, entries: Sequence[Entry], identities: Mapping[Track, Identity]
         )
 
     choices = [replace(answer("The likeliest answer", [entry.count for entry in asked]), table=rows)]
-    whole = [Count(*[one.planned_fractions] * 2) for one in listed]
     is_open = any(
         entry.dose and entry.dose.per_session and not count.planned for entry, count in zip(asked, whole, strict=True)
     )
